@@ -1,0 +1,32 @@
+"""Failures that are the user's to fix, and so are shown as a message instead of a traceback."""
+
+
+class ShardwrightError(Exception):
+    """A failed run."""
+
+    exit_status = 1
+
+
+class DataError(ShardwrightError):
+    """The input, or a data set being read, cannot be used as it is."""
+
+
+class UsageError(ShardwrightError):
+    """An option or a config is wrong."""
+
+    exit_status = 2
+
+
+class Unusable(Exception):
+    """One input cannot become an example. Scan turns this into a reject.
+
+    `reason` is a short code to count by, such as "truncated"; `detail` is a sentence for people.
+    """
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return self.detail

@@ -1,0 +1,10 @@
+"""Sizes past which an input is refused. docs/limits.md explains them."""
+
+FILE_BYTES = 1 << 30  # a file that is read whole, such as an image
+RECORD_BYTES = 1 << 30  # protocol buffers end at 2 GiB
+PIXELS = 250_000_000
+LINE_BYTES = 16 << 20
+CONFIG_BYTES = 16 << 20
+CONFIG_DEPTH = 32
+SHARDS = 50_000  # in one split
+SPLITS = 100

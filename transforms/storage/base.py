@@ -1,0 +1,84 @@
+"""What a file system or an object store has to offer."""
+
+import abc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import BinaryIO, NamedTuple
+
+
+class Stat(NamedTuple):
+    size: int
+    stamp: int  # a signed 64-bit number that changes whenever the content does
+
+
+class Folder(NamedTuple):
+    """Some of a folder's entries, by name. A large folder comes in several of these."""
+
+    files: list[str]
+    folders: list[str]
+    stats: list[Stat] | None = None  # one for each file, where listing gives them free of charge
+
+
+class Span(NamedTuple):
+    path: str
+    offset: int
+    length: int
+
+
+class Store(abc.ABC):
+    """Paths are literal, never patterns. Lasting failures are raised as the matching OSError."""
+
+    @abc.abstractmethod
+    def list_folder(self, path: str) -> Iterator[Folder]: ...
+
+    @abc.abstractmethod
+    def is_folder(self, path: str) -> bool: ...
+
+    @abc.abstractmethod
+    def stat(self, path: str) -> Stat:
+        """Raises FileNotFoundError where there is no such file."""
+
+    @abc.abstractmethod
+    def open(self, path: str) -> BinaryIO:
+        """A seekable stream of the file's bytes."""
+
+    @abc.abstractmethod
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+        """Up to `length` bytes from `offset`; by default the whole file."""
+
+    @abc.abstractmethod
+    def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
+        """The bytes of each (path, offset, length), in order, with reads overlapped and memory bounded.
+
+        A missing or forbidden file gives its error as a value. Any other failure is raised.
+        """
+
+    def view(self, span: Span) -> memoryview:
+        """Like `read`, without a copy where the store allows that."""
+        return memoryview(self.read(*span))
+
+    @abc.abstractmethod
+    def create(self, path: str, scratch: str | None = None) -> AbstractContextManager[BinaryIO]:
+        """A stream whose bytes appear at `path`, whole, only if the block ends without an error.
+
+        A store that needs a temporary name puts it in the folder `scratch`, by default beside `path`.
+        """
+
+    @abc.abstractmethod
+    def move_many(self, moves: Sequence[tuple[str, str]]) -> None:
+        """Moves each source over its target. A source that is gone while its target exists counts as moved."""
+
+    @abc.abstractmethod
+    def delete_many(self, paths: Sequence[str]) -> None:
+        """Deletes those of the files that exist."""
+
+    @abc.abstractmethod
+    def delete_tree(self, path: str) -> None:
+        """Deletes a folder with all in it, if it exists."""
+
+    def delete_if_empty(self, folder: str) -> None:  # noqa: B027  (an object store has no empty folders)
+        """Deletes a folder that holds nothing."""
+
+    def canonical(self, path: str) -> str:
+        """The one spelling of a path, for comparisons."""
+        return path.rstrip("/")

@@ -1,0 +1,122 @@
+"""The local file system."""
+
+import contextlib
+import errno
+import itertools
+import mmap
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO
+
+from .base import Folder, Span, Stat, Store
+
+_PAGE_ENTRIES = 500_000
+_READ_AHEAD_FILES = 64
+_NOT_FOR_US = (FileNotFoundError, PermissionError)
+
+
+class LocalStore(Store):
+    def list_folder(self, path: str) -> Iterator[Folder]:
+        with os.scandir(path) as entries:
+            while True:
+                page = Folder([], [])
+                for entry in itertools.islice(entries, _PAGE_ENTRIES):
+                    try:
+                        (page.folders if entry.is_dir() else page.files).append(entry.name)
+                    except OSError:  # a link that leads nowhere; `stat` will say so
+                        page.files.append(entry.name)
+                if not page.files and not page.folders:
+                    return
+                yield page
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def stat(self, path: str) -> Stat:
+        found = os.stat(path)
+        if not stat.S_ISREG(found.st_mode):
+            raise FileNotFoundError(errno.ENOENT, "Not a regular file", path)
+        # Copy tools put an old modification time back; nothing can do that to the change time.
+        return Stat(found.st_size, (found.st_mtime_ns * 31 + found.st_ctime_ns) & 0x7FFF_FFFF_FFFF_FFFF)
+
+    def open(self, path: str) -> BinaryIO:
+        return open(path, "rb")
+
+    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read(length)
+
+    def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
+        remaining = iter(spans)
+        while group := list(itertools.islice(remaining, _READ_AHEAD_FILES)):
+            opened: list[int | OSError] = []
+            try:
+                for path, offset, length in group:
+                    opened.append(_open_and_prefetch(path, offset, length))
+                for file, (_, offset, length) in zip(opened, group, strict=True):
+                    yield os.pread(file, length, offset) if isinstance(file, int) else file
+            finally:
+                for file in opened:
+                    if isinstance(file, int):
+                        os.close(file)
+
+    def view(self, span: Span) -> memoryview:
+        skipped = span.offset % mmap.ALLOCATIONGRANULARITY
+        with open(span.path, "rb") as file:
+            mapped = mmap.mmap(file.fileno(), skipped + span.length, prot=mmap.PROT_READ, offset=span.offset - skipped)
+        return memoryview(mapped)[skipped:]
+
+    @contextlib.contextmanager
+    def create(self, path: str, scratch: str | None = None) -> Iterator[BinaryIO]:
+        temporary = os.path.join(scratch or os.path.dirname(path), f".{secrets.token_hex(8)}.tmp")
+        os.makedirs(os.path.dirname(temporary) or ".", exist_ok=True)
+        try:
+            with open(temporary, "xb") as file:
+                yield file
+            self.move_many([(temporary, path)])
+        except BaseException as error:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+            if isinstance(error, OSError) and error.errno and error.filename is None:
+                error.filename = path  # a failed write does not say which disk is full
+            raise
+
+    def move_many(self, moves: Sequence[tuple[str, str]]) -> None:
+        for folder in {os.path.dirname(target) for _, target in moves}:
+            os.makedirs(folder or ".", exist_ok=True)
+        for source, target in moves:
+            try:
+                os.replace(source, target)
+            except FileNotFoundError:
+                if not os.path.exists(target):
+                    raise
+
+    def delete_many(self, paths: Sequence[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
+
+    def delete_tree(self, path: str) -> None:
+        shutil.rmtree(path, ignore_errors=True)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+    def canonical(self, path: str) -> str:
+        return os.path.realpath(path)
+
+
+def _open_and_prefetch(path: str, offset: int, length: int) -> int | OSError:
+    """The kernel then fetches a group's cold files side by side, which needs no threads."""
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except _NOT_FOR_US as error:
+        return error
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file, offset, length, os.POSIX_FADV_WILLNEED)
+    return file
