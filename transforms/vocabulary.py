@@ -1,0 +1,163 @@
+"""Vocabularies: tokens counted by a combiner, and their ids."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import storage
+from .errors import DataError, UsageError
+
+ORDERS = ("sorted", "first_seen", "frequency")
+_COUNTS = pa.schema({"token": pa.large_string(), "count": pa.int64(), "first": pa.int64()})
+_BY_FREQUENCY = [("count", "descending"), ("token", "ascending")]
+_SORT_KEYS = {
+    "sorted": [("token", "ascending")],
+    "first_seen": [("first", "ascending"), ("token", "ascending")],
+    "frequency": _BY_FREQUENCY,
+}
+
+
+class Vocabulary:
+    """Tokens whose positions are their ids. A token of None stands for all unknown tokens."""
+
+    def __init__(self, tokens: Sequence[str | None] | pa.Array) -> None:
+        self.array = pa.array(tokens, pa.large_string())
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.array.equals(other.array)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({self.array[:10].to_pylist()}{'...' if len(self) > 10 else ''})"
+
+    def __reduce__(self) -> tuple[type, tuple[pa.Array]]:
+        return Vocabulary, (self.array,)
+
+    @cached_property
+    def tokens(self) -> list[str | None]:
+        return self.array.to_pylist()
+
+    @cached_property
+    def unknown_id(self) -> int:
+        """-1 where no id is reserved."""
+        return pc.index(self.array.is_null(), True).as_py()
+
+    def ids(self, tokens: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        found = pc.index_in(tokens.cast(pa.large_string()), value_set=self.array)
+        return np.asarray(found.fill_null(self.unknown_id), np.int64)
+
+
+@dataclass(frozen=True)
+class VocabularyRule:
+    """Which tokens get an id, and in what order. Ties go to the token that sorts first."""
+
+    order: str = "sorted"
+    min_count: int = 1
+    top_k: int | None = None  # keeps the most frequent tokens, whatever the order
+    unknown: bool = False  # reserves id 0 for unknown tokens
+
+    def __post_init__(self) -> None:
+        if self.order not in ORDERS:
+            raise UsageError(f"order must be one of {', '.join(ORDERS)}, not {self.order!r}")
+        if self.min_count < 1:
+            raise UsageError(f"min_count must be 1 or more, not {self.min_count}")
+        if self.top_k is not None and self.top_k < 1:
+            raise UsageError(f"top_k must be 1 or more, not {self.top_k}")
+
+
+def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
+    """One row for each token, with its total `count` and least `first`."""
+    whole = pa.concat_tables([_COUNTS.empty_table(), *map(_with_all_columns, tables)])
+    merged = whole.group_by("token", use_threads=False).aggregate([("count", "sum"), ("first", "min")])
+    return pa.table([merged["token"], merged["count_sum"], merged["first_min"]], schema=_COUNTS)
+
+
+def build_vocabulary(counts: pa.Table, rule: VocabularyRule) -> Vocabulary:
+    """`counts` is a result of `merge_counts`."""
+    if rule.min_count > 1:
+        counts = counts.filter(pc.greater_equal(counts["count"], rule.min_count))
+    if rule.top_k is not None and rule.top_k < len(counts):
+        counts = counts.take(pc.select_k_unstable(counts, rule.top_k, _BY_FREQUENCY))
+    tokens = counts["token"].take(pc.sort_indices(counts, _SORT_KEYS[rule.order]))
+    return Vocabulary(pa.concat_arrays([pa.nulls(int(rule.unknown), pa.large_string()), *tokens.chunks]))
+
+
+class CountTokens(beam.CombineFn):
+    """Merges {field: table of tokens} into {field: `merge_counts` of them}, for any number of fields at once."""
+
+    def create_accumulator(self) -> dict[str, list[pa.Table]]:
+        return {}
+
+    def add_input(self, parts: dict[str, list[pa.Table]], tables: Mapping[str, pa.Table]) -> dict[str, list[pa.Table]]:
+        for field, table in tables.items():
+            held = parts.setdefault(field, [])
+            held.append(table)
+            # Merging only when the backlog outgrows what is merged already keeps the total work linear.
+            if len(held) % 16 == 0 and sum(map(len, held[1:])) > 4 * len(held[0]):
+                held[:] = [merge_counts(held)]
+        return parts
+
+    def merge_accumulators(self, accumulators: Iterable[dict[str, list[pa.Table]]]) -> dict[str, list[pa.Table]]:
+        merged = self.create_accumulator()
+        for parts in accumulators:
+            for field, tables in parts.items():
+                for table in tables:
+                    self.add_input(merged, {field: table})
+        return merged
+
+    def extract_output(self, parts: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
+        return {field: merge_counts(tables) for field, tables in parts.items()}
+
+
+class BuildVocabulary(beam.PTransform):
+    """Arrow tables of tokens -> one Vocabulary, or none if there is no table.
+
+    A table has a string column `token`. It may have the int64 columns `count` (by default 1) and `first`, the
+    place where the token was seen, which the order "first_seen" goes by. Null tokens are skipped.
+    """
+
+    def __init__(
+        self, order: str = "sorted", min_count: int = 1, top_k: int | None = None, unknown: bool = False
+    ) -> None:
+        super().__init__()
+        self._rule = VocabularyRule(order, min_count, top_k, unknown)
+
+    def expand(self, tables: beam.PCollection) -> beam.PCollection:
+        return (
+            tables
+            | "Name" >> beam.Map(lambda table: {"": table})
+            | "Count" >> beam.CombineGlobally(CountTokens()).without_defaults()
+            | "Order" >> beam.Map(lambda counts, rule: build_vocabulary(counts[""], rule), self._rule)
+        )
+
+
+def read_vocabulary(dataset: str, field: str) -> Vocabulary:
+    """The vocabulary that an earlier run wrote for a field."""
+    path = storage.join(dataset, "vocab", f"{field}.json")
+    try:
+        tokens = storage.read_json(path)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{path} is not valid JSON: {error}") from error
+    if tokens is None:
+        raise UsageError(f"{dataset} has no vocabulary for {field!r}: {path} does not exist")
+    if not isinstance(tokens, list) or not set(map(type, tokens)) <= {str, type(None)}:
+        raise DataError(f"{path} must be a JSON list of strings, with null for unknown tokens")
+    vocabulary = Vocabulary(tokens)
+    if pc.count_distinct(vocabulary.array, mode="all").as_py() < len(vocabulary):
+        raise DataError(f"{path} lists a token twice")
+    return vocabulary
+
+
+def _with_all_columns(table: pa.Table) -> pa.Table:
+    for name, default in (("count", 1), ("first", 0)):
+        if name not in table.column_names:
+            table = table.append_column(name, pa.array(np.full(len(table), default, np.int64)))
+    table = table.select(_COUNTS.names).cast(_COUNTS)
+    return table.drop_null() if table["token"].null_count else table
