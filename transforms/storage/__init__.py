@@ -3,7 +3,9 @@
 Beam's FileSystems is not used: it expands `[1]` and `*` in names, and builds a client for each call.
 """
 
+import functools
 import json
+import os
 import posixpath
 from typing import Any
 
@@ -14,6 +16,7 @@ from .local import LocalStore
 __all__ = ["Folder", "Span", "Stat", "Store"]
 
 _LOCAL = LocalStore()
+_EXTRAS = {"gs": "gcp", "s3": "aws"}
 
 
 def is_local(path: str) -> bool:
@@ -23,7 +26,28 @@ def is_local(path: str) -> bool:
 def store_for(path: str) -> Store:
     if is_local(path):
         return _LOCAL
-    raise UsageError(f"{path}: a path is local, or starts with gs:// or s3://")
+    scheme = path.partition("://")[0]
+    if scheme not in _EXTRAS:
+        raise UsageError(f"{path}: a path is local, or starts with gs:// or s3://")
+    return _object_store(scheme, os.getpid())
+
+
+@functools.cache
+def _object_store(scheme: str, process: int) -> Store:
+    """One client for each process: a forked one must not share its parent's connections."""
+    try:
+        if scheme == "gs":
+            from .gcs import GcsStore
+
+            return GcsStore()
+        from .s3 import S3Store
+
+        return S3Store()
+    except ImportError as error:
+        extra = _EXTRAS[scheme]
+        raise UsageError(
+            f"{scheme}:// paths need the {extra} extra ({error}): in the checkout, run `pip install '.[{extra}]'`"
+        ) from error
 
 
 def join(folder: str, *names: str) -> str:

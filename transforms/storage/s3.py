@@ -1,0 +1,89 @@
+"""Amazon S3 and its look-alikes, through boto3. Endpoint, region and credentials come from boto3's own settings."""
+
+import hashlib
+import itertools
+import random
+import time
+from collections.abc import Iterator
+from typing import IO
+
+import boto3
+import urllib3
+from botocore import exceptions as boto_errors
+from botocore.config import Config
+
+from ..errors import UsageError
+from .base import Stat
+from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, StoreFailure, forbidden, missing
+
+ATTEMPTS = 10
+_BROKEN_BODY = (boto_errors.HTTPClientError, boto_errors.IncompleteReadError, urllib3.exceptions.HTTPError)
+_CLIENT_ERRORS = (boto_errors.BotoCoreError, boto_errors.ClientError, urllib3.exceptions.HTTPError)
+
+
+class S3Store(ObjectStore):
+    def __init__(self) -> None:
+        retries = {"mode": "standard", "total_max_attempts": ATTEMPTS}
+        try:
+            self._client = boto3.Session().client(
+                "s3", config=Config(max_pool_connections=REQUESTS_AT_ONCE, retries=retries)
+            )
+        except (boto_errors.BotoCoreError, ValueError) as error:
+            raise UsageError(f"the AWS settings cannot be used: {error}") from error
+
+    def _list(self, bucket: str, prefix: str, delimiter: str, page_size: int = 1000) -> Iterator[Page]:
+        pages = self._client.get_paginator("list_objects_v2").paginate(
+            Bucket=bucket, Prefix=prefix, Delimiter=delimiter, PaginationConfig={"PageSize": page_size}
+        )
+        for page in pages:
+            objects = [(item["Key"], _stat(item["Size"], item["ETag"])) for item in page.get("Contents", ())]
+            yield Page(objects, [item["Prefix"] for item in page.get("CommonPrefixes", ())])
+
+    def _head(self, bucket: str, key: str) -> Stat:
+        found = self._client.head_object(Bucket=bucket, Key=key)
+        return _stat(found["ContentLength"], found["ETag"])
+
+    def _get(self, bucket: str, key: str, first: int, last: int | None) -> bytes:
+        part = {"Range": f"bytes={first}-{'' if last is None else last}"} if first or last is not None else {}
+        attempts = itertools.count(1)
+        while True:
+            try:
+                body = self._client.get_object(Bucket=bucket, Key=key, **part)["Body"]
+            except boto_errors.ClientError as error:
+                if _code(error) == "InvalidRange":
+                    return b""
+                raise
+            try:
+                return body.read()
+            except _BROKEN_BODY:  # boto3's retries end when the headers arrive
+                if (attempt := next(attempts)) == ATTEMPTS:
+                    raise
+                time.sleep(random.uniform(0, 0.05 * 2**attempt))
+
+    def _put(self, bucket: str, key: str, file: IO[bytes], size: int) -> None:
+        self._client.upload_fileobj(file, bucket, key)
+
+    def _copy(self, bucket: str, key: str, to_bucket: str, to_key: str) -> None:
+        self._client.copy({"Bucket": bucket, "Key": key}, to_bucket, to_key)
+
+    def _delete(self, bucket: str, key: str) -> None:
+        self._client.delete_object(Bucket=bucket, Key=key)
+
+    def _translate(self, error: Exception, path: str) -> Exception | None:
+        if isinstance(error, boto_errors.NoCredentialsError):
+            return UsageError("s3:// needs credentials: run `aws configure`, or set AWS_PROFILE")
+        # An answer to HEAD has no body, and so only a number for a code.
+        if _code(error) in ("NoSuchKey", "NoSuchBucket", "404"):
+            return missing(path)
+        # Other refusals, such as an expired token or a wrong clock, say nothing about this object.
+        if _code(error) == "AccessDenied":
+            return forbidden(path)
+        return StoreFailure(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None
+
+
+def _code(error: Exception) -> str | None:
+    return error.response.get("Error", {}).get("Code") if isinstance(error, boto_errors.ClientError) else None
+
+
+def _stat(size: int, etag: str) -> Stat:
+    return Stat(size, int.from_bytes(hashlib.blake2b(etag.strip('"').encode(), digest_size=8).digest(), signed=True))
