@@ -1,0 +1,1 @@
+"""Plain functions that check, convert and resize images. Import the module that you need: some load codecs."""
