@@ -6,10 +6,17 @@ from .. import storage
 
 # Formats that we cannot read are here too, so that they become rejects instead of being passed over.
 IMAGE_SUFFIXES = frozenset(
-    ["jpg", "jpeg", "jpe", "jfif", "jif", "pjpeg", "mpo", "png", "apng", "gif", "bmp", "dib", "tif", "tiff", "webp", "avif", "heic", "heif", "hif", "jxl", "jxr", "jp2", "j2k", "jpf", "jpx", "pbm", "pgm", "ppm", "pnm", "pam", "pfm", "tga", "pcx", "ico", "psd", "qoi", "dds", "exr", "hdr", "svg", "eps", "wmf", "emf", "xcf", "dcm", "dng", "cr2", "cr3", "crw", "nef", "nrw", "arw", "orf", "rw2", "raf", "pef", "srw"]
+    """
+    jpg jpeg jpe jfif jif pjpeg mpo png apng gif bmp dib tif tiff webp avif heic heif hif jxl jxr jp2 j2k jpf jpx
+    pbm pgm ppm pnm pam pfm tga pcx ico psd qoi dds exr hdr svg eps wmf emf xcf dcm dng cr2 cr3 crw nef nrw arw orf
+    rw2 raf pef srw
+    """.split()  # noqa: SIM905
 )
 _OTHER_SUFFIXES = frozenset(
-    ["txt", "md", "rst", "csv", "tsv", "json", "jsonl", "xml", "yaml", "yml", "toml", "ini", "cfg", "log", "html", "htm", "pdf", "doc", "docx", "xls", "xlsx", "py", "ipynb", "sh", "db", "npy", "npz", "mat", "pkl", "h5", "pt", "parquet", "tfrecord", "tfrecords", "zip", "tar", "gz", "tgz", "bz2", "xz", "7z", "rar", "mp3", "wav", "mp4", "mov", "avi", "mkv"]
+    """
+    txt md rst csv tsv json jsonl xml yaml yml toml ini cfg log html htm pdf doc docx xls xlsx py ipynb sh db npy
+    npz mat pkl h5 pt parquet tfrecord tfrecords zip tar gz tgz bz2 xz 7z rar mp3 wav mp4 mov avi mkv
+    """.split()  # noqa: SIM905
 )
 
 _SIGNATURES = {

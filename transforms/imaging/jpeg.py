@@ -17,7 +17,7 @@ _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 
 
 class Jpeg(Source):
-    reductions = (8, 4, 2)
+    reductions: tuple[int, ...] = (8, 4, 2)
 
     def __init__(self, data: bytes) -> None:
         self.data = data

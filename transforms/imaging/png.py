@@ -65,7 +65,7 @@ class Png(Source):
         try:
             rows = deflate.zlib_decompress(self._content(b"IDAT"), row_bytes * self.height)
         except deflate.DeflateError:
-            rows = b""
+            rows = bytearray()
         if len(rows) != row_bytes * self.height or max(rows[::row_bytes]) > _LAST_FILTER:
             raise Unusable("corrupt", "the PNG's pixel data is damaged")
 
@@ -130,7 +130,7 @@ def encode(pixels: np.ndarray, level: int = 3) -> bytes:
     return b"".join([SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", compressed), _chunk(b"IEND", b"")])
 
 
-def _chunk(name: bytes, content: bytes) -> bytes:
+def _chunk(name: bytes, content: bytes | bytearray) -> bytes:
     return _CHUNK_START.pack(len(content), name) + content + deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
 
 
