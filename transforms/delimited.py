@@ -1,7 +1,6 @@
 """Delimited text as people save it: finds the separator and the header, and reads small files whole."""
 
-import csv
-import io
+import functools
 import itertools
 import re
 from collections import Counter
@@ -22,8 +21,7 @@ _TITLE_ROWS = 10
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
 # Numbers, dates, colours and file names: what a header is unlikely to hold.
 _VALUE = re.compile(r"[-+(\[]?\.?\d[\d\s.,:/()\[\]eETZ+%-]*|#[0-9a-fA-F]{6}|.*\.(?i:jpe?g|png|gif|bmp|tiff?|webp)")
-
-csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def read_sheet(
     for line, cells in split_rows(text, dialect.delimiter):
         if line >= dialect.first_line:
             if cells is None:
-                raise DataError(f"{path}, line {line}: a quote is not closed, or a cell is longer than the limit")
+                raise DataError(f"{path}, line {line}: a quote is not closed")
             rows.append((line, cells))
     return Sheet(path, dialect.header, rows)
 
@@ -89,30 +87,50 @@ def undecodable(path: str, encoding: str) -> DataError:
 
 def split_rows(text: str, delimiter: str, quoted: bool = True) -> Iterator[tuple[int, list[str] | None]]:
     """The rows that are not blank, with stripped cells. A row whose quote is never closed has None for cells."""
-    lines = io.StringIO(text, newline="")
-    if not quoted or len(delimiter) > 1:
-        for number, line in enumerate(lines, 1):
-            cells = [cell.strip() for cell in line.rstrip("\r\n").split(delimiter)]
-            if any(cells):
-                yield number, cells
-        return
-    # The reader accepts an open quote at the end of its input, so a last line shows whether one is open.
-    end = "\x1e"
-    separator = "\x1f" if delimiter == ONE_COLUMN else delimiter
-    reader = csv.reader(itertools.chain(lines, [end]), delimiter=separator, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            if cells and cells[-1].endswith(end):
-                if cells != [end]:
-                    yield number, None
-                return
-            cells = [cell.strip() for cell in cells]
-            if any(cells):
-                yield number, cells
-            number = reader.line_num + 1
-    except csv.Error:
-        yield number, None
+    for line, _, cells, unclosed in scan_rows(text, delimiter, quoted):
+        if unclosed:
+            yield line, None
+            return
+        if any(stripped := [cell.strip() for cell in cells]):
+            yield line, stripped
+
+
+def scan_rows(text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, int, list[str], bool]]:
+    """Each row's line, offset and cells as they stand, and whether it opens a quote that the text does not close.
+
+    A cell is quoted only if its closing quote ends it. The csv module would drop the quotes of `"Heat" wave`, and
+    let the one in `"Heat` swallow rows up to the next.
+    """
+    quoted = quoted and len(delimiter) == 1
+    line, start = 1, 0
+    while start < len(text):
+        whole = _LINE.match(text, start)
+        if whole and not (quoted and '"' in whole[1]):
+            yield line, start, whole[1].split(delimiter), False
+            line, start = line + 1, whole.end()
+            continue
+        cells, unclosed = [], False
+        for cell in _cell_pattern(delimiter).finditer(text, start):
+            unclosed |= cell["open"] is not None
+            cells.append(cell["plain"] if cell["quoted"] is None else cell["quoted"].replace('""', '"'))
+            if cell["more"] is None:
+                break
+        yield line, start, cells, unclosed
+        line, start = line + count_line_ends(text[start : cell.end()]), cell.end()
+
+
+def count_line_ends(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+@functools.cache
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    mark, pad = re.escape(delimiter), "" if delimiter == " " else " *+"
+    inside = '(?:[^"]++|"")*+'
+    return re.compile(
+        rf'(?:{pad}"(?P<quoted>{inside})"{pad}|(?P<open>(?={pad}"{inside}\Z))?(?P<plain>[^{mark}\r\n]*+))'
+        rf"(?:\r\n?|\n|\Z|(?P<more>{mark}))"
+    )
 
 
 def detect_dialect(
@@ -144,7 +162,7 @@ def detect_dialect(
     if position is None:
         return Dialect(delimiter, None, width, first_line)
     line, cells = rows[position]
-    return Dialect(delimiter, cells, len(cells), line + 1 + sum(len(re.findall(r"\r\n?|\n", cell)) for cell in cells))
+    return Dialect(delimiter, cells, len(cells), line + 1 + sum(map(count_line_ends, cells)))
 
 
 def name_key(name: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from . import storage
 from .errors import DataError, UsageError
+from .key_index import KeyIndex
 
 ORDERS = ("sorted", "first_seen", "frequency")
 _COUNTS = pa.schema({"token": pa.large_string(), "count": pa.int64(), "first": pa.int64()})
@@ -50,8 +51,29 @@ class Vocabulary:
         return pc.index(self.array.is_null(), True).as_py()
 
     def ids(self, tokens: pa.Array | pa.ChunkedArray) -> np.ndarray:
-        found = pc.index_in(tokens.cast(pa.large_string()), value_set=self.array)
-        return np.asarray(found.fill_null(self.unknown_id), np.int64)
+        """Integers count as their decimal spelling."""
+        if isinstance(tokens, pa.ChunkedArray):
+            tokens = tokens.combine_chunks()
+        index = self._integer_index if pa.types.is_integer(tokens.type) else self._index
+        ids = index.positions(tokens).astype(np.int64)
+        ids[ids < 0] = self.unknown_id
+        return ids
+
+    def extended(self, other: "Vocabulary") -> "Vocabulary":
+        """With the other's new tokens at the end, so that no id moves."""
+        is_new = pc.invert(pc.is_in(other.array, value_set=self.array))
+        return Vocabulary(pa.concat_arrays([self.array, other.array.filter(is_new)]))
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.array)
+
+    @cached_property
+    def _integer_index(self) -> KeyIndex:
+        digits = pc.if_else(pc.match_substring_regex(self.array, r"^(0|-?[1-9]\d{0,18})$"), self.array, None)
+        wide = digits.cast(pa.decimal128(19))
+        fits = pc.equal(wide.cast(pa.int64(), safe=False).cast(pa.decimal128(19)), wide)
+        return KeyIndex(pc.if_else(fits, wide, None).cast(pa.int64()))
 
 
 @dataclass(frozen=True)

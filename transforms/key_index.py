@@ -1,0 +1,57 @@
+"""Finds values among fixed keys, batch after batch. Arrow's `index_in` would hash all the keys for each batch."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+_FEW_KEYS = 20_000
+_DENSE_SPAN = 1 << 22
+
+
+class KeyIndex:
+    """`keys` are distinct strings or integers. Nulls match nothing."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        self._keys = keys
+        self._dense: np.ndarray | None = None
+        self._sorted: np.ndarray | None = None
+        self._is_text = not pa.types.is_integer(keys.type)
+        present = np.flatnonzero(keys.is_valid().to_numpy(zero_copy_only=False))
+        if not len(present) or (self._is_text and len(keys) <= _FEW_KEYS):
+            return
+        numbers = self._numbers(keys)[present]
+        self._least, span = int(numbers.min()), int(numbers.max()) - int(numbers.min()) + 1
+        if not self._is_text and span <= max(_DENSE_SPAN, 2 * len(keys)):
+            self._dense = np.full(span + 1, -1, np.int32)  # the last entry is for all that is out of range
+            self._dense[numbers - self._least] = present
+            return
+        order = np.argsort(numbers)
+        numbers = numbers[order]
+        if not (numbers[1:] == numbers[:-1]).any():  # else two strings share a hash, and Arrow has to do it
+            self._sorted, self._positions = numbers, present[order].astype(np.int32)
+
+    def positions(self, values: pa.Array) -> np.ndarray:
+        """Each value's position among the keys, or -1."""
+        values = values.cast(self._keys.type)
+        if self._dense is not None:
+            slots = (self._numbers(values) - self._least).view(np.uint64)
+            found = self._dense.take(np.minimum(slots, len(self._dense) - 1, out=slots).view(np.int64))
+        elif self._sorted is not None:
+            numbers = self._numbers(values)
+            order = np.argsort(numbers)  # searching in order spares most cache misses
+            found = np.empty(len(values), np.int32)
+            found[order] = self._positions.take(np.searchsorted(self._sorted, numbers[order]), mode="clip")
+            found[~np.asarray(pc.equal(self._keys.take(found), values).fill_null(False))] = -1
+        else:
+            return np.asarray(pc.index_in(values, value_set=self._keys, skip_nulls=True).fill_null(-1))
+        return np.where(np.asarray(values.is_valid()), found, -1) if values.null_count else found
+
+    def _numbers(self, values: pa.Array) -> np.ndarray:
+        if not self._is_text:
+            return np.asarray(values.fill_null(0), np.int64)
+        hashes, step = np.empty(len(values), np.uint64), 1 << 14
+        for start in range(0, len(values), step):
+            texts = np.asarray(values[start : start + step].fill_null("").cast(pa.large_binary()))
+            hashes[start : start + step] = np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
+        return hashes
