@@ -17,7 +17,7 @@ from .sizing import check_decodable
 from .source import Source
 
 # Only these readers ever see a file. Some of Pillow's others start outside programs.
-_READABLE = ("JPEG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
+_READABLE = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
 _WITHOUT_SIGNATURE = ("ICO", "PCX", "DDS", "DIB", "TGA")
 _TAG = ExifTags.Base
 _WHITE_IS_ZERO = 0

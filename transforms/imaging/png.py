@@ -72,14 +72,15 @@ class Png(Source):
     def decode(self, reduction: int = 1) -> np.ndarray:
         if self.has_alpha:
             return over_white(self.rgba()[..., 2:] if self.kind in (GREY, GREY_ALPHA) else self.rgba())
-        return self._decode("Y")[..., 0] if self.kind == GREY else self._decode("RGB")
+        return self.samples("Y")[..., 0] if self.kind == GREY else self.samples("RGB")
 
     def rgba(self) -> np.ndarray:
         if self._rgba is None:
-            self._rgba = self._decode("RGBA_NONPREMUL")
+            self._rgba = self.samples("RGBA_NONPREMUL")
         return self._rgba
 
-    def _decode(self, pixel_format: str) -> np.ndarray:
+    def samples(self, pixel_format: str) -> np.ndarray:
+        """(height, width, channels) in one of the pixel formats of Wuffs."""
         # Without the other chunks, damaged metadata cannot stop the decoder.
         bare = b"".join([SIGNATURE, *(chunk for name in _PIXEL_CHUNKS for chunk in self._chunks.get(name, ()))])
         result = ImageDecoder(_config(pixel_format)).decode(bare)

@@ -1,0 +1,1 @@
+"""Segmentation masks: class files, masks to class ids, pairing with images, and pixel statistics."""
