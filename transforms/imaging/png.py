@@ -2,6 +2,7 @@
 
 import functools
 import struct
+import threading
 
 import deflate
 import numpy as np
@@ -23,6 +24,7 @@ _HEADER = struct.Struct(">IIBBBBB")
 _CHUNK_START = struct.Struct(">I4s")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
 _FILTER_UP, _LAST_FILTER = 2, 4
+_LEVEL = 2  # on masks, twice as fast as level 1
 
 
 class Png(Source):
@@ -83,7 +85,7 @@ class Png(Source):
         """(height, width, channels) in one of the pixel formats of Wuffs."""
         # Without the other chunks, damaged metadata cannot stop the decoder.
         bare = b"".join([SIGNATURE, *(chunk for name in _PIXEL_CHUNKS for chunk in self._chunks.get(name, ()))])
-        result = ImageDecoder(_config(pixel_format)).decode(bare)
+        result = _decoder(pixel_format, threading.get_ident()).decode(bare)
         if result.error_message:
             raise Unusable("corrupt", f"the PNG's pixel data is damaged ({result.error_message})")
         return result.pixbuf
@@ -118,7 +120,7 @@ class Png(Source):
                 self._is_orderly = False
 
 
-def encode(pixels: np.ndarray, level: int = 3) -> bytes:
+def encode(pixels: np.ndarray) -> bytes:
     """8-bit grey or RGB. Each row is stored as its difference from the row above."""
     height, width = pixels.shape[:2]
     flat = pixels.reshape(height, -1)
@@ -127,7 +129,7 @@ def encode(pixels: np.ndarray, level: int = 3) -> bytes:
     rows[0, 1:] = flat[0]
     np.subtract(flat[1:], flat[:-1], out=rows[1:, 1:])
     header = _HEADER.pack(width, height, 8, GREY if pixels.ndim == 2 else RGB, 0, 0, 0)
-    compressed = deflate.zlib_compress(rows, level)
+    compressed = deflate.zlib_compress(rows, _LEVEL)
     return b"".join([SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", compressed), _chunk(b"IEND", b"")])
 
 
@@ -135,8 +137,9 @@ def _chunk(name: bytes, content: bytes | bytearray) -> bytes:
     return _CHUNK_START.pack(len(content), name) + content + deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
 
 
-@functools.cache
-def _config(pixel_format: str) -> ImageDecoderConfig:
+@functools.lru_cache(maxsize=64)
+def _decoder(pixel_format: str, thread: int) -> ImageDecoder:
+    """One for each thread. A fresh decoder spends more time on page faults than on a mask."""
     config = ImageDecoderConfig()
     config.pixel_format = getattr(pywuffs.PixelFormat, pixel_format)
-    return config
+    return ImageDecoder(config)

@@ -38,7 +38,7 @@ def align_mask(
     if layout := resize and resize.layout(*image.upright_size):
         ids = resized_nearest(ids, layout, fill=classes.void)
         counts = count_ids(ids)
-    return AlignedMask(png.encode(ids, level=1), ids.shape[1], ids.shape[0], counts, unknown)
+    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown)
 
 
 def _orientation(mask: Source, image: Source, drawn_on: DrawnOn | None) -> int:
