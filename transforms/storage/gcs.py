@@ -45,9 +45,15 @@ class GcsStore(ObjectStore):
     def _blob(self, bucket: str, key: str) -> Any:
         return self._client.bucket(bucket).blob(key)
 
-    def _list(self, bucket: str, prefix: str, delimiter: str, page_size: int = 1000) -> Iterator[Page]:
+    def _list(self, bucket: str, prefix: str, delimiter: str, start: str = "", size: int = 1000) -> Iterator[Page]:
         listing = self._client.list_blobs(
-            bucket, prefix=prefix, delimiter=delimiter or None, page_size=page_size, fields=_LISTED_FIELDS, retry=RETRY
+            bucket,
+            prefix=prefix,
+            delimiter=delimiter or None,
+            start_offset=start or None,
+            page_size=size,
+            fields=_LISTED_FIELDS,
+            retry=RETRY,
         )
         for page in listing.pages:
             yield Page([(blob.name, Stat(blob.size, blob.generation)) for blob in page], list(page.prefixes))

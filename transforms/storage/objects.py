@@ -12,11 +12,13 @@ from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from ..errors import DataError, ShardwrightError, UsageError
 from .base import Folder, Stat, Store
+from .range_reader import RangeReader
 
 REQUESTS_AT_ONCE = 32
 _READ_AHEAD_BYTES = 64 << 20
 _STREAM_BUFFER_BYTES = 1 << 20
 _SPOOL_BYTES = 16 << 20
+_LAST_CHARACTER = "\U0010ffff"
 
 
 class StoreFailure(ShardwrightError):
@@ -34,7 +36,8 @@ class ObjectStore(Store):
     """A subclass makes single requests, with its client's retries; `_translate` says what their errors mean."""
 
     @abc.abstractmethod
-    def _list(self, bucket: str, prefix: str, delimiter: str, page_size: int = 1000) -> Iterator[Page]: ...
+    def _list(self, bucket: str, prefix: str, delimiter: str, start: str = "", size: int = 1000) -> Iterator[Page]:
+        """Pages of up to `size` entries, in order, from the key `start`, which itself may be left out."""
 
     @abc.abstractmethod
     def _head(self, bucket: str, key: str) -> Stat: ...
@@ -56,26 +59,60 @@ class ObjectStore(Store):
     def _translate(self, error: Exception, path: str) -> Exception | None:
         """Our error for one of the client's; None for any other."""
 
-    def list_folder(self, path: str) -> Iterator[Folder]:
+    def list_folder(self, path: str, after: str = "", up_to: str | None = None) -> Iterator[Folder]:
+        """`after` and `up_to` pick a range of names. A folder's name counts with its slash."""
         bucket, prefix = _bucket_and_prefix(path)
-        empty = True
+        seen = False
         with self._errors(path):
-            for page in self._list(bucket, prefix, "/"):
-                empty = empty and not page.objects and not page.prefixes
-                # Consoles and mounts mark a folder with an empty object named like it.
-                files = [(key[len(prefix) :], stat) for key, stat in page.objects if not key.endswith("/")]
-                folders = [key[len(prefix) : -1] for key in page.prefixes]
-                if "" in folders:
+            for page in self._list(bucket, prefix, "/", after and prefix + after):
+                entries = {key[len(prefix) :]: stat for key, stat in page.objects}
+                names = sorted([*entries, *(key[len(prefix) :] for key in page.prefixes)])
+                if "/" in names:
                     raise DataError(f"{path}: some names below it hold two slashes in a row; rename them")
-                if files or folders:
-                    yield Folder([name for name, _ in files], folders, [stat for _, stat in files])
-        if empty and prefix:
+                seen = seen or bool(names)
+                # This also drops the empty object with which consoles and mounts mark a folder.
+                wanted = [name for name in names if after < name and (up_to is None or name <= up_to)]
+                if wanted:
+                    files = [name for name in wanted if not name.endswith("/")]
+                    folders = [name[:-1] for name in wanted if name.endswith("/")]
+                    yield Folder(files, folders, [entries[name] for name in files])
+                if up_to is not None and names and names[-1] >= up_to:
+                    return
+        if prefix and not after and not seen:
             raise missing(path)
+
+    def cut_points(self, path: str, after: str, count: int) -> list[str]:
+        """Names that divide a folder's entries after `after` into about `count` ranges, found without listing them.
+
+        Each request asks for one key and skips all others that begin alike, which finds how the names branch.
+        """
+        bucket, prefix = _bucket_and_prefix(path)
+
+        def branches(stem: str) -> list[str]:
+            found: list[str] = []
+            start = prefix + max(stem, after)
+            while len(found) < count:
+                with self._errors(path):
+                    pages = self._list(bucket, prefix + stem, "", start, size=2)
+                    key = next((key for page in pages for key, _ in page.objects if key > start), None)
+                if key is None or (branch := key[len(prefix) :][: len(stem) + 1]) in found:
+                    break
+                found.append(branch)
+                start = prefix + branch + _LAST_CHARACTER
+            return [branch for branch in found if not branch.endswith("/")]
+
+        stems, points = [""], set[str]()
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            while stems and len(points) < count:
+                levels = list(pool.map(branches, stems))
+                stems = [branch for level in levels for branch in level]
+                points.update(branch for level in levels for branch in level[1:])
+        return sorted(point for point in points if point > after)
 
     def is_folder(self, path: str) -> bool:
         bucket, prefix = _bucket_and_prefix(path)
         with contextlib.suppress(FileNotFoundError), self._errors(path):
-            return any(page.objects or not prefix for page in self._list(bucket, prefix, "", page_size=1))
+            return any(page.objects or not prefix for page in self._list(bucket, prefix, "", size=1))
         return False
 
     def stat(self, path: str) -> Stat:
@@ -83,7 +120,7 @@ class ObjectStore(Store):
             return self._head(*_bucket_and_key(path))
 
     def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(_RangeReader(self, path), _STREAM_BUFFER_BYTES)
+        return io.BufferedReader(RangeReader(self, path), _STREAM_BUFFER_BYTES)
 
     def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
         if length == 0:  # HTTP has no empty range
@@ -157,37 +194,6 @@ class ObjectStore(Store):
             if (ours := self._translate(error, path)) is None:
                 raise
             raise ours from error
-
-
-class _RangeReader(io.RawIOBase):
-    def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path = store, path
-        self._size = store.stat(path).size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._next(self._size)
-
-    def _next(self, length: int) -> bytes:
-        length = min(length, self._size - self._position)
-        data = self._store.read(self._path, self._position, length) if length > 0 else b""
-        self._position += len(data)
-        return data
 
 
 def missing(path: str) -> FileNotFoundError:

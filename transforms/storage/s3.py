@@ -31,9 +31,13 @@ class S3Store(ObjectStore):
         except (boto_errors.BotoCoreError, ValueError) as error:
             raise UsageError(f"the AWS settings cannot be used: {error}") from error
 
-    def _list(self, bucket: str, prefix: str, delimiter: str, page_size: int = 1000) -> Iterator[Page]:
+    def _list(self, bucket: str, prefix: str, delimiter: str, start: str = "", size: int = 1000) -> Iterator[Page]:
         pages = self._client.get_paginator("list_objects_v2").paginate(
-            Bucket=bucket, Prefix=prefix, Delimiter=delimiter, PaginationConfig={"PageSize": page_size}
+            Bucket=bucket,
+            Prefix=prefix,
+            Delimiter=delimiter,
+            PaginationConfig={"PageSize": size},
+            **({"StartAfter": start} if start else {}),
         )
         for page in pages:
             objects = [(item["Key"], _stat(item["Size"], item["ETag"])) for item in page.get("Contents", ())]
