@@ -2,7 +2,6 @@
 
 import functools
 import struct
-import threading
 
 import deflate
 import numpy as np
@@ -85,7 +84,7 @@ class Png(Source):
         """(height, width, channels) in one of the pixel formats of Wuffs."""
         # Without the other chunks, damaged metadata cannot stop the decoder.
         bare = b"".join([SIGNATURE, *(chunk for name in _PIXEL_CHUNKS for chunk in self._chunks.get(name, ()))])
-        result = _decoder(pixel_format, threading.get_ident()).decode(bare)
+        result = ImageDecoder(_config(pixel_format)).decode(bare)
         if result.error_message:
             raise Unusable("corrupt", f"the PNG's pixel data is damaged ({result.error_message})")
         return result.pixbuf
@@ -137,9 +136,8 @@ def _chunk(name: bytes, content: bytes | bytearray) -> bytes:
     return _CHUNK_START.pack(len(content), name) + content + deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
 
 
-@functools.lru_cache(maxsize=64)
-def _decoder(pixel_format: str, thread: int) -> ImageDecoder:
-    """One for each thread. A fresh decoder spends more time on page faults than on a mask."""
+@functools.cache
+def _config(pixel_format: str) -> ImageDecoderConfig:
     config = ImageDecoderConfig()
     config.pixel_format = getattr(pywuffs.PixelFormat, pixel_format)
-    return ImageDecoder(config)
+    return config
