@@ -7,6 +7,7 @@ import functools
 import json
 import os
 import posixpath
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import UsageError
@@ -86,3 +87,16 @@ def read_json(path: str) -> Any:
 def json_bytes(value: Any, indent: int | None = 2) -> bytes:
     """File names that are not UTF-8 come out as JSON escapes, which Python reads back to the same name."""
     return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
+
+
+def read_many(paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int]) -> Iterator[bytes | OSError]:
+    """`Store.read_many` for paths in any mix of stores."""
+    spans = zip(paths, offsets, lengths, strict=True)
+    if is_local("\0".join(paths)):
+        return _LOCAL.read_many(spans)
+    stores = [store_for(path) for path in paths]
+    shares: dict[Store, list[tuple[str, int, int]]] = {}
+    for store, span in zip(stores, spans, strict=True):
+        shares.setdefault(store, []).append(span)
+    streams = {store: store.read_many(share) for store, share in shares.items()}
+    return (next(streams[store]) for store in stores)

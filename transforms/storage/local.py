@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import itertools
-import mmap
 import os
 import secrets
 import shutil
@@ -65,10 +64,11 @@ class LocalStore(Store):
                         os.close(file)
 
     def view(self, span: Span) -> memoryview:
-        skipped = span.offset % mmap.ALLOCATIONGRANULARITY
-        with open(span.path, "rb") as file:
-            mapped = mmap.mmap(file.fileno(), skipped + span.length, prot=mmap.PROT_READ, offset=span.offset - skipped)
-        return memoryview(mapped)[skipped:]
+        import pyarrow  # Python's own mmap would hold a file descriptor for each view
+
+        with pyarrow.memory_map(os.fsencode(span.path)) as file:
+            file.seek(span.offset)
+            return memoryview(file.read_buffer(span.length))
 
     @contextlib.contextmanager
     def create(self, path: str, scratch: str | None = None) -> Iterator[BinaryIO]:

@@ -1,0 +1,62 @@
+"""Payloads that Scan hands to Write by address: an input file as it is, or bytes that Scan made."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+
+from . import storage
+from .errors import DataError
+from .hashing import hash_bytes
+
+Blob = tuple[bytes, int, int, int]  # path, offset, length, hash
+_TYPE = pa.struct([("path", pa.binary()), ("offset", pa.int64()), ("length", pa.int64()), ("hash", pa.uint64())])
+
+
+class Pack(contextlib.ExitStack):
+    """One file of blobs, which appears when the block ends."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._path = path
+        self._file: BinaryIO | None = None
+        self._size = 0
+
+    def add(self, data: bytes | memoryview) -> Blob:
+        if self._file is None:
+            self._file = self.enter_context(storage.store_for(self._path).create(self._path))
+        length = memoryview(data).nbytes
+        self._file.write(data)
+        self._size += length
+        return os.fsencode(self._path), self._size - length, length, hash_bytes(data)
+
+
+def whole_file(path: bytes, data: bytes) -> Blob:
+    return path, 0, len(data), hash_bytes(data)
+
+
+def blob_column(blobs: Sequence[Blob]) -> pa.StructArray:
+    return pa.array(blobs, _TYPE)
+
+
+def read_blobs(column: pa.StructArray | pa.ChunkedArray) -> list[bytes]:
+    """The bytes of each blob, checked against what Scan saw."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    raw_paths, offsets, lengths, hashes = (field.to_pylist() for field in column.flatten())
+    if not raw_paths:
+        return []
+    paths = os.fsdecode(b"\0".join(raw_paths)).split("\0")
+    payloads = []
+    for data, path, expected in zip(storage.read_many(paths, offsets, lengths), paths, hashes, strict=True):
+        if isinstance(data, PermissionError):
+            raise data
+        if isinstance(data, OSError) or hash_bytes(data) != expected:
+            raise changed(path)
+        payloads.append(data)
+    return payloads
+
+
+def changed(path: str) -> DataError:
+    return DataError(f"{path} changed or vanished while the job was running. Nothing was published; run it again.")

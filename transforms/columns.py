@@ -1,0 +1,67 @@
+"""The columns that the core reads. All others belong to the job, and reach its `encode` unchanged."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Every example has these.
+ID = "_id"  # uint64: a hash of what tells it from all others, such as its place in the input. Decides the order.
+CONTENT = "_content"  # uint64: a hash of its content. Equal ones are duplicates, and share a split.
+SIZE = "_size"  # integer: about how many bytes its record takes
+
+# An example may have these.
+GROUP = "_group"  # uint64: a hash of its group
+STRATUM = "_stratum"  # uint64: a hash of its stratum
+TIME = "_time"  # int64: seconds since 1970, UTC
+GIVEN = "_given"  # string: the split that the user put it in, or null
+LABEL = "_label"  # string: its label, or null
+SOURCE = "_source"  # binary: what reports call it. Listed files have it too.
+
+SPLIT = "_split"  # dictionary of strings, added by AssignSplits. Null: left out.
+
+# A listed file that is not to be scanned has these.
+SKIP = "_skip"  # string: LEFT_OUT, IGNORED or the reason to reject it. Null: scan it.
+DETAIL = "_detail"  # string: that reason as a sentence
+LINE = "_line"  # int64: the line of SOURCE, where the row stands for a line of a list
+LEFT_OUT = "left_out"
+IGNORED = "ignored"
+
+
+def numbers(table: pa.Table, name: str) -> np.ndarray:
+    return table[name].to_numpy()
+
+
+def optional(table: pa.Table, name: str, kind: pa.DataType) -> pa.Array:
+    """The column, or nulls where the table has none."""
+    return table[name].combine_chunks() if name in table.column_names else pa.nulls(len(table), kind)
+
+
+def with_column(table: pa.Table, name: str, values: Any) -> pa.Table:
+    values = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    if name in table.column_names:
+        return table.set_column(table.column_names.index(name), name, values)
+    return table.append_column(name, values)
+
+
+def only(table: pa.Table, *names: str) -> pa.Table:
+    """Those of the columns that the table has."""
+    return table.select([name for name in names if name in table.column_names])
+
+
+def run_starts(*sorted_columns: np.ndarray) -> np.ndarray:
+    """True at each row that differs from the one before it."""
+    starts = np.ones(len(sorted_columns[0]), bool)
+    starts[1:] = np.logical_or.reduce([column[1:] != column[:-1] for column in sorted_columns])
+    return starts
+
+
+def skip_where(table: pa.Table, chosen: Any, reason: str, detail: str | None = None) -> pa.Table:
+    """Marks the chosen files as not to be scanned. An earlier mark stays."""
+    fresh = pc.and_(pa.array(chosen, pa.bool_()), optional(table, SKIP, pa.string()).is_null())
+    if not fresh.true_count:
+        return table
+    for name, value in ((SKIP, reason), (DETAIL, detail)):
+        table = with_column(table, name, pc.if_else(fresh, value, optional(table, name, pa.string())))
+    return table

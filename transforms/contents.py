@@ -1,0 +1,45 @@
+"""What Fit learns, and what Write leaves behind."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import xxhash
+
+from .schema import Schema
+
+new_checksum = xxhash.xxh3_64
+
+
+@dataclasses.dataclass(frozen=True)
+class Contents:
+    """What a data set holds beside its records.
+
+    vocabularies  Tokens by field, for vocab/FIELD.json.
+    files         More files, by path within the data set.
+    report        More entries for report.json.
+    notes         Lines for the summary, such as the layout that was detected.
+    has_classes   Whether `_label` is a class, to be counted in each split.
+    state         Anything else that `encode` needs.
+    """
+
+    schema: Schema
+    vocabularies: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    files: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    report: dict[str, Any] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    has_classes: bool = False
+    state: Any = None
+
+
+def file_entry(path: str, size: int, checksum: str) -> dict[str, Any]:
+    """How the manifest lists a file."""
+    return {"path": path, "bytes": size, "checksum": f"xxh3_64:{checksum}"}
+
+
+class Receipt(NamedTuple):
+    """The staged files of one planned shard."""
+
+    number: int
+    examples: int
+    shard: dict[str, Any] | None  # its manifest entry; None where the examples are files of their own
+    files: list[dict[str, Any]]  # the entries of all other files, such as the index

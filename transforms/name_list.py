@@ -1,0 +1,150 @@
+"""Matches the lines of a user's list, such as a label file, to listed files: by path, by name or by stem."""
+
+import collections
+import dataclasses
+import os
+import posixpath
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
+from .columns import DETAIL, LINE, SKIP, SOURCE, optional
+from .regroup import Each, Merge
+from .scan import printable
+
+
+class Entry(NamedTuple):
+    name: str
+    values: tuple[str, ...]
+    source: str
+    line: int
+
+
+class NameList:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        by_name = collections.defaultdict(list)
+        for entry in entries:
+            by_name[posixpath.normpath(_composed(entry.name).replace("\\", "/"))].append(entry)
+        self.entries = list(by_name.values())  # those with the same name, together
+        self._numbers = {name: number for number, name in enumerate(by_name)}
+        self._folded = {name.casefold(): number for name, number in self._numbers.items()}
+        self._depths = sorted({name.count("/") + 1 for name in by_name}, reverse=True)
+
+    def find(self, path: str) -> int:
+        """The number of the name that spells out most of the path's end, with or without its suffix; else -1."""
+        parts = _composed(path).split("/")
+        for depth in self._depths:
+            ending = "/".join(parts[-depth:])
+            stem = posixpath.splitext(ending)[0]
+            for name in (ending, stem):
+                if name in self._numbers:
+                    return self._numbers[name]
+            for name in (ending.casefold(), stem.casefold()):
+                if name in self._folded:
+                    return self._folded[name]
+        return -1
+
+
+class MatchNames(beam.PTransform):
+    """Batches of listed files -> the same, with the values of each file's entry in `columns`; null if it has none.
+
+    `names` holds one Parcel of a NameList. A file is marked as a reject if its entries disagree, or if its entry fits
+    other files too. An entry that fits no file becomes a reject row. `eligible(table)` may exempt files.
+    """
+
+    def __init__(
+        self,
+        names: beam.PCollection,
+        columns: tuple[str, ...],
+        eligible: Callable[[pa.Table], np.ndarray] | None = None,
+        spool: Spool = INLINE,
+    ) -> None:
+        super().__init__()
+        self._names, self._matcher = names, _Matcher(columns, eligible, spool)
+
+    def expand(self, files: beam.PCollection) -> beam.PCollection:
+        matcher, names = self._matcher, beam.pvalue.AsSingleton(self._names)
+        files |= "Find" >> Each(matcher.find, names)
+        hits = beam.pvalue.AsList(
+            files
+            | "Hits" >> Each(_hits)
+            | "Count" >> Merge(_merge_hits)
+            | "Pack" >> Each(lambda table: [matcher.spool.parcel(table)])
+        )
+        matched = files | "Match" >> Each(matcher.match, names, hits)
+        unmatched = self._names | "Unmatched" >> Each(matcher.unmatched, hits)
+        return (matched, unmatched) | beam.Flatten()
+
+
+_NUMBER = "_entry"
+
+
+def _composed(name: str) -> str:
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def _hits(batch: Batch) -> list[np.ndarray]:
+    numbers = batch.table[_NUMBER].to_numpy()
+    return [numbers[numbers >= 0]]
+
+
+def _merge_hits(parts: list[np.ndarray]) -> np.ndarray:
+    """Sorted entry numbers, each at most twice: enough to tell none, one and many."""
+    numbers, counts = np.unique(np.concatenate(parts), return_counts=True)
+    return np.repeat(numbers, np.minimum(counts, 2))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Matcher:
+    columns: tuple[str, ...]
+    eligible: Callable[[pa.Table], np.ndarray] | None
+    spool: Spool
+
+    def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
+        table, find = as_table(rows), names.value.find
+        paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
+        numbers = np.array([find(os.fsdecode(path)) for path in paths], np.int64)
+        yield self.spool.extend(rows, {_NUMBER: np.where(self.eligible(table), numbers, -1) if self.eligible else numbers})
+
+    def match(self, batch: Batch, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
+        table, groups = batch.table, names.value.entries
+        numbers = table[_NUMBER].to_numpy()
+        is_shared = np.searchsorted(hits[0].value, numbers, "right") - np.searchsorted(hits[0].value, numbers) > 1
+        values: list[tuple[str | None, ...]] = [(None,) * len(self.columns)] * len(table)
+        reasons: list[str | None] = [None] * len(table)
+        details = reasons.copy()
+        for row in np.flatnonzero(numbers >= 0).tolist():
+            first, *others = groups[numbers[row]]
+            rival = next((other for other in others if other.values != first.values), None)
+            if rival:
+                said = (f"{e.source}, line {e.line} says {', '.join(e.values)}" for e in (first, rival))
+                reasons[row], details[row] = "conflicting_rows", printable(", but ".join(said))
+            elif is_shared[row]:
+                problem = f"{first.name!r} in {first.source}, line {first.line} fits several files; list their paths"
+                reasons[row], details[row] = "ambiguous_name", printable(problem)
+            else:
+                values[row] = first.values
+        added = {name: pa.array([value[i] for value in values], pa.string()) for i, name in enumerate(self.columns)}
+        for name, new in ((SKIP, reasons), (DETAIL, details)):
+            added[name] = pc.coalesce(optional(table, name, pa.string()), pa.array(new, pa.string()))
+        yield self.spool.batch(INLINE.extend(batch, added).table.drop_columns(_NUMBER))
+
+    def unmatched(self, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
+        groups = names.value.entries
+        missing = np.setdiff1d(np.arange(len(groups)), hits[0].value if hits else [])
+        entries = [entry for number in missing.tolist() for entry in groups[number]]
+        if entries:
+            rows = {
+                "key": pa.array([os.fsencode(entry.name) for entry in entries], pa.binary()),
+                SOURCE: pa.array([os.fsencode(entry.source) for entry in entries], pa.binary()),
+                LINE: [entry.line for entry in entries],
+                SKIP: ["missing_file"] * len(entries),
+                DETAIL: [printable(f"no input file is named {entry.name!r}") for entry in entries],
+            }
+            yield self.spool.batch(pa.table(rows))

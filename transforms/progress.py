@@ -1,0 +1,27 @@
+"""How far each phase has come: as Beam metrics on any runner, and live to a listener on this machine."""
+
+from collections.abc import Callable
+
+from apache_beam.metrics import Metrics
+
+NAMESPACE = "shardwright"
+SCAN, WRITE = "scanned_bytes", "written_examples"
+
+# Called with a phase, more work to do in it, and more work done.
+listener: Callable[[str, int, int], None] | None = None
+
+
+def expect(phase: str, amount: int) -> None:
+    count(f"{phase}_expected", amount)
+    if listener:
+        listener(phase, amount, 0)
+
+
+def advance(phase: str, amount: int) -> None:
+    count(phase, amount)
+    if listener:
+        listener(phase, 0, amount)
+
+
+def count(name: str, amount: int) -> None:
+    Metrics.counter(NAMESPACE, name).inc(amount)

@@ -1,0 +1,145 @@
+"""The last step: describes the staged shards, and makes them the folder's data set."""
+
+import datetime
+import platform
+import secrets
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+
+from . import __version__, storage
+from .batch import Parcel
+from .contents import Contents, Receipt
+from .duplicates import merge_duplicates
+from .errors import ShardwrightError
+from .manifest import REJECTS, REPORT, new_manifest
+from .plan import Plan
+from .regroup import Each
+from .rejects import Ledger, reject_lines
+from .settings import Layout
+from .split_spec import SplitSpec
+from .workspace import Build
+from .write import stage, staged_file
+
+
+class About(NamedTuple):
+    """What is known of a data set before its input is read."""
+
+    job: str
+    layout: Layout
+    settings: dict[str, Any]
+    spec: SplitSpec | None = None
+
+
+class Publish(beam.PTransform):
+    """One Build -> the report, once the data set is in place. Each argument is the PCollection of its stage."""
+
+    def __init__(
+        self,
+        about: About,
+        *,
+        receipts: beam.PCollection,
+        plan: beam.PCollection,
+        contents: beam.PCollection,
+        ledger: beam.PCollection,
+        duplicates: beam.PCollection,
+    ) -> None:
+        super().__init__()
+        self._about = about
+        self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, ledger)]
+        self._sides += [beam.pvalue.AsList(side) for side in (receipts, duplicates)]
+
+    def expand(self, build: beam.PCollection) -> beam.PCollection:
+        about = self._about
+        return build | "Publish" >> Each(lambda one, *sides: _publish(about, one, *sides), *self._sides)
+
+
+def _publish(
+    about: About,
+    build: Build,
+    plan: Parcel[Plan],
+    contents: Parcel[Contents],
+    ledger: Ledger,
+    receipts: list[Receipt],
+    duplicates: list[dict[str, Any]],
+) -> Iterator[dict[str, Any]]:
+    workspace = build.workspace
+    if workspace.holds(build.digest):  # the runner is replaying this step
+        workspace.clean()
+    else:
+        report = _report(about, plan.value, contents.value, ledger, merge_duplicates(duplicates))
+        manifest = _manifest(about, plan.value, contents.value, sorted(receipts))
+        _check_account(report, manifest)
+        with staged_file(build, REJECTS) as rejects:
+            for line in reject_lines(ledger.reject_table()):
+                rejects.write(line)
+        files = {f"vocab/{field}.json": storage.json_bytes(tokens, None) for field, tokens in contents.value.vocabularies.items()}
+        files |= contents.value.files | {REPORT: storage.json_bytes(report)}
+        manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
+        manifest["files"].sort(key=lambda entry: entry["path"])
+        workspace.publish(build, manifest, _facts_of_this_run())
+    yield storage.read_json(workspace.path(REPORT))
+
+
+def _manifest(about: About, plan: Plan, contents: Contents, receipts: list[Receipt]) -> dict[str, Any]:
+    splits: dict[str, Any] = {name: {"examples": 0, "shards": []} for name in plan.splits}
+    for receipt in receipts:
+        split = splits[plan.shards[receipt.number].split]
+        split["examples"] += receipt.examples
+        split["shards"] += [receipt.shard] if receipt.shard else []
+    return new_manifest(
+        name=about.layout.name,
+        job=about.job,
+        settings=about.settings,
+        compression=about.layout.compression,
+        schema=contents.schema.to_json(),
+        splits=splits,
+        files=[entry for receipt in receipts for entry in receipt.files],
+    )
+
+
+def _report(about: About, plan: Plan, contents: Contents, ledger: Ledger, duplicates: dict[str, Any]) -> dict[str, Any]:
+    splits: dict[str, Any] = {
+        name: {"examples": split.examples} | ({"classes": split.classes} if contents.has_classes else {})
+        for name, split in plan.splits.items()
+    }
+    if (spec := about.spec) and spec.requested and not spec.uses_time:
+        divided = plan.left_out + sum(splits[name]["examples"] for name in spec.names)
+        for share, target in zip(spec.shares, spec.targets(divided), strict=True):
+            if "count" in spec.kinds or about.settings.get("stratify"):
+                splits[share.name] |= {"target": target, "excess": max(0, splits[share.name]["examples"] - target)}
+    reasons = ledger.reject_table()["reason"].value_counts().to_pylist()
+    return {
+        "name": about.layout.name,
+        "job": about.job,
+        "inputs": {
+            "found": ledger.found,
+            "written": sum(split.examples for split in plan.splits.values()),
+            "rejected": ledger.counts["rejected"],
+            "left_out": ledger.counts["left_out"] + plan.left_out,
+            "ignored": ledger.counts["ignored"],
+        },
+        "splits": splits,
+        "empty_splits": plan.empty,
+        "rejects": dict(sorted((reason["values"], reason["counts"]) for reason in reasons)),
+        "duplicates": duplicates,
+        "vocabularies": {field: len(tokens) for field, tokens in contents.vocabularies.items()},
+        "notes": contents.notes,
+    } | contents.report
+
+
+def _check_account(report: dict[str, Any], manifest: dict[str, Any]) -> None:
+    """The scan, the plan and the writers each counted on their own."""
+    inputs, written = report["inputs"], sum(split["examples"] for split in manifest["splits"].values())
+    if not inputs["written"] == written == inputs["found"] - inputs["rejected"] - inputs["left_out"]:
+        raise ShardwrightError(f"{written:,} examples were written, which does not agree with {inputs}")
+
+
+def _facts_of_this_run() -> dict[str, Any]:
+    return {
+        "id": secrets.token_hex(8),
+        "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "host": platform.node(),
+        "versions": {"shardwright": __version__, "python": platform.python_version(), "apache-beam": beam.__version__},
+    }

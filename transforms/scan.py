@@ -1,0 +1,199 @@
+"""Pass one: turns tasks into checked examples and rejects, and saves both so that a rerun can skip the work."""
+
+import collections
+import dataclasses
+import json
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import limits, progress, storage
+from .batch import Batch, Parcel, Rows, Spool, as_table, inline_bytes, serialize
+from .blobs import Blob, Pack, changed
+from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, numbers, optional
+from .errors import Unusable
+from .hashing import digest
+from .listing import UNREADABLE, deal
+from .regroup import Each, Merge, Spread
+from .rejects import REJECT_COLUMNS, Ledger
+from .storage import Span
+
+_TASK_BYTES = 16 << 20
+_TASK_FILES = 4096
+
+
+class Findings:
+    """What a scan has to say beside its examples."""
+
+    def __init__(self, pack: Pack) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()  # LEFT_OUT and IGNORED inputs
+        self.rejects: list[tuple[bytes, int | None, str, str]] = []
+        self._pack = pack
+
+    def reject(self, source: bytes | str, reason: str, detail: str, line: int | None = None) -> None:
+        self.rejects.append((os.fsencode(source), line, reason, printable(detail)))
+
+    def store(self, data: bytes | memoryview) -> Blob:
+        """Keeps a costly result, such as a resized image, for `encode`."""
+        return self._pack.add(data)
+
+
+def printable(text: str) -> str:
+    """Arrow refuses the stand-ins that Python puts in a file name that is not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
+    """The bytes of each listed file. `prefix` picks another set of the columns path, size and stamp."""
+    paths = os.fsdecode(b"\0".join(task[prefix + "path"].to_pylist())).split("\0")
+    sizes = numbers(task, prefix + "size")
+    usable = (numbers(task, prefix + "stamp") != UNREADABLE.stamp) & (sizes <= limits.FILE_BYTES)
+    wanted = paths if usable.all() else [path for path, use in zip(paths, usable, strict=True) if use]
+    contents = storage.read_many(wanted, [0] * len(wanted), (sizes[usable] + 1).tolist())  # one more shows growth
+    for path, size, use in zip(paths, sizes.tolist(), usable.tolist(), strict=True):
+        if not use:
+            too_large = Unusable("too_large", f"has {size:,} bytes; the limit is {limits.FILE_BYTES:,}")
+            yield too_large if size else Unusable("unreadable", "is a broken link, or no regular file that we may read")
+        elif isinstance(data := next(contents), bytes) and len(data) == size:
+            yield data
+        elif isinstance(data, PermissionError):
+            yield Unusable("unreadable", "permission denied")
+        else:
+            raise changed(path)
+
+
+def scan_files(
+    task: pa.Table, findings: Findings, convert: Callable[[bytes, bytes], Any]
+) -> tuple[pa.Table, list[Any]]:
+    """The task's usable rows, and `convert(path, data)` for each. A file for which it raises Unusable is a reject."""
+    kept, results = [], []
+    for row, (path, data) in enumerate(zip(task["path"].to_pylist(), read_files(task), strict=True)):
+        try:
+            if isinstance(data, Unusable):
+                raise data
+            results.append(convert(path, data))
+            kept.append(row)
+        except Unusable as problem:
+            findings.reject(task[SOURCE][row].as_py(), problem.reason, problem.detail)
+    return (task if len(kept) == len(task) else task.take(pa.array(kept, pa.int64()))), results
+
+
+class Scanned(NamedTuple):
+    examples: beam.PCollection  # batches
+    ledger: beam.PCollection  # one Ledger, or none if there were no tasks
+
+
+class Scan(beam.PTransform):
+    """Batches of tasks -> Scanned. A task is a row with `key`, `_source` and `size`: a file, or a part of one.
+
+    `scan(tasks, context, findings)` gives a table of examples, or None. Its results are saved in `folder`, under a
+    digest of the tasks, the context and `settings`, so it must depend on nothing else.
+    """
+
+    def __init__(
+        self,
+        scan: Callable[[pa.Table, Any, Findings], pa.Table | None],
+        context: beam.PCollection,
+        *,
+        folder: str,
+        settings: str,
+        spool: Spool,
+    ) -> None:
+        super().__init__()
+        self._scanner = _Scanner(scan, folder, settings, spool)
+        self._context = beam.pvalue.AsSingleton(context)
+
+    def expand(self, tasks: beam.PCollection) -> Scanned:
+        scanner = self._scanner
+        results = (
+            tasks
+            | "Cut" >> Each(scanner.cut)
+            | Spread()
+            | "Read" >> Each(scanner.run, self._context).with_outputs("ledger", main="examples")
+        )
+        return Scanned(results.examples, results.ledger | "Ledger" >> Merge(Ledger.merge))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Scanner:
+    scan: Callable[[pa.Table, Any, Findings], pa.Table | None]
+    folder: str
+    settings: str
+    spool: Spool
+
+    def cut(self, rows: Rows) -> Iterator[Batch | Ledger]:
+        table = as_table(rows)
+        skipped = optional(table, SKIP, pa.string()).is_valid()
+        if skipped.true_count:
+            yield self._account_for_skipped(table.filter(skipped))
+            table = table.filter(pc.invert(skipped))
+        if not len(table):
+            return
+        table = table.drop_columns([name for name in (SKIP, DETAIL, LINE) if name in table.column_names])
+        table = table.take(pc.sort_indices(table["key"]))
+        size = int(numbers(table, "size").sum())
+        progress.expect(progress.SCAN, size)
+        hands = max(-(-size // _TASK_BYTES), -(-len(table) // _TASK_FILES))
+        if 8 * hands >= len(table):  # too few rows for hashes to come out even
+            shares = [list(range(start, len(table), hands)) for start in range(min(hands, len(table)))]
+        else:
+            shares = deal(range(len(table)), (key[::-1] for key in table["key"].to_pylist()), hands)
+        yield from self.spool.batches([table.take(share) for share in shares])
+
+    def run(self, work: Batch | Ledger, context: Parcel) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
+        if isinstance(work, Ledger):
+            ledger = work
+        else:
+            task = work.table
+            path = storage.join(self.folder, digest(self.folder, self.settings, context.digest, serialize(task)))
+            examples, ledger = self._saved(path) or self._scan_and_save(path, task, context)
+            progress.advance(progress.SCAN, int(numbers(task, "size").sum()))
+            if len(examples):
+                yield examples
+        for name, amount in ledger.counts.items():
+            progress.count(name, amount)
+        yield beam.pvalue.TaggedOutput("ledger", ledger)
+
+    def _scan_and_save(self, path: str, task: pa.Table, context: Parcel) -> tuple[Batch, Ledger]:
+        with Pack(path + ".blobs") as pack:
+            findings = Findings(pack)
+            examples = self.scan(task, context.value, findings)
+        examples = pa.table({}) if examples is None else examples
+        counts = findings.counts + collections.Counter(usable=len(examples), rejected=len(findings.rejects))
+        rejects = pa.Table.from_struct_array(pa.array(findings.rejects, pa.struct(REJECT_COLUMNS)))
+        parts = [serialize(examples), serialize(rejects)]
+        header = {"counts": counts, "sizes": [len(part) for part in parts]}
+        with storage.store_for(path).create(path) as file:
+            for data in (json.dumps(header).encode().ljust(_HEADER_BYTES), *map(memoryview, parts)):
+                file.write(data)
+        return _results(path, header, parts)
+
+    def _saved(self, path: str) -> tuple[Batch, Ledger] | None:
+        try:
+            return _results(path, json.loads(storage.read(path, 0, _HEADER_BYTES)))
+        except (FileNotFoundError, ValueError):  # a power cut can leave a file without its bytes
+            return None
+
+    def _account_for_skipped(self, table: pa.Table) -> Ledger:
+        counts = collections.Counter({fate: pc.equal(table[SKIP], fate).combine_chunks().true_count for fate in _FATES})
+        table = table.filter(pc.invert(pc.is_in(table[SKIP], pa.array(_FATES))))
+        counts["rejected"] = len(table)
+        columns = [table[SOURCE], optional(table, LINE, pa.int64()), table[SKIP], optional(table, DETAIL, pa.string())]
+        return Ledger(counts, [self.spool.batch(pa.table(columns, schema=REJECT_COLUMNS))] if len(table) else [])
+
+
+_FATES = [LEFT_OUT, IGNORED]
+_HEADER_BYTES = 1024
+
+
+def _results(path: str, header: dict[str, Any], parts: list[pa.Buffer] | None = None) -> tuple[Batch, Ledger]:
+    counts, sizes = collections.Counter(header["counts"]), header["sizes"]
+    examples: bytes | Span = Span(path, _HEADER_BYTES, sizes[0])
+    if parts and sizes[0] <= inline_bytes(path):
+        examples = parts[0].to_pybytes()
+    rejects = Batch(counts["rejected"], (Span(path, _HEADER_BYTES + sizes[0], sizes[1]),))
+    return Batch(counts["usable"], (examples,)), Ledger(counts, [rejects] if len(rejects) else [])

@@ -1,0 +1,165 @@
+"""An output folder's life: what is in it, the work staged under `_work/`, and the switch from old to new.
+
+Every step here may be cut short, repeated, or run twice at once.
+"""
+
+import dataclasses
+from contextlib import AbstractContextManager
+from typing import Any, BinaryIO
+
+from . import storage
+from .batch import Spool
+from .contents import Receipt
+from .errors import DataError, UsageError
+from .manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, new_manifest, read_own
+from .settings import is_inside
+
+
+@dataclasses.dataclass(frozen=True)
+class Workspace:
+    output: str
+
+    def path(self, *names: str) -> str:
+        return storage.join(self.output, *names)
+
+    def work(self, *names: str) -> str:
+        return self.path("_work", "shardwright", *names)
+
+    @property
+    def spool(self) -> Spool:
+        return Spool(self.work("spool"))
+
+    @property
+    def rejects(self) -> str:
+        """Where a failed run lists its rejects."""
+        return self.path("_work", REJECTS)
+
+    @property
+    def _store(self) -> storage.Store:
+        return storage.store_for(self.output)
+
+    def start(self, digest: str, overwrite: bool) -> "Build | None":
+        """The build to do, or None if the output already holds the data set that `digest` stands for."""
+        if plan := read_own(self.work("publish.json")):
+            self._carry_out(plan)
+        if self.holds(digest):
+            self.clean()
+            return None
+        if find_manifest(self.output) and self._published_digest() != digest and not overwrite:
+            self._store.delete_tree(self.work("spool"))
+            self._prune(["_work/shardwright/spool"])
+            raise UsageError(
+                f"{self.output} holds a data set that was built from other input or settings. "
+                "Add --overwrite to replace it, or choose another --output."
+            )
+        if storage.is_folder(self.work("stage")):
+            others = [name for page in self._store.list_folder(self.work("stage")) for name in page.folders]
+            for other in set(others) - {digest}:
+                self._store.delete_tree(self.work("stage", other))
+        return Build(self, digest)
+
+    def check_vacant(self, names: list[str]) -> None:
+        """Refuses to go on if one of these names is taken by a file that is not ours."""
+        ours, present = self._published(), dict[str, tuple[set[str], set[str]]]()
+        for name in names:
+            parts = name.split("/")
+            for depth, part in enumerate(parts):
+                folder = "/".join(parts[:depth])
+                if folder not in present:
+                    pages = list(self._store.list_folder(self.path(folder))) if storage.is_folder(self.path(folder)) else []
+                    present[folder] = {n for p in pages for n in p.files}, {n for p in pages for n in p.folders}
+                files, folders = present[folder]
+                taken = "/".join(parts[: depth + 1])
+                if (part in files and taken not in ours) or (taken == name and part in folders):
+                    raise UsageError(
+                        f"{self.path(taken)} is in the way, and shardwright replaces only files that it wrote. "
+                        "Move it, or choose another --output."
+                    )
+
+    def publish(self, build: "Build", manifest: dict[str, Any], run: dict[str, Any]) -> None:
+        names = [entry["path"] for entry in listed_files(manifest)]
+        self.check_vacant([*names, MANIFEST, RUN])
+        # run.json repeats the names, so that they are known as ours even if the manifest is lost.
+        run = new_manifest(digest=build.digest, **run, files=names)
+        plan = new_manifest(manifest=manifest, run=run, stale=sorted(self._published() - {*names, MANIFEST, RUN}))
+        storage.write(self.work("publish.json"), storage.json_bytes(plan), self.work("stage"))
+        self._carry_out(plan)
+        self.clean()
+
+    def holds(self, digest: str) -> bool:
+        manifest = find_manifest(self.output) if self._published_digest() == digest else None
+        return manifest is not None and all_present(self.output, list(listed_files(manifest)))
+
+    def clean(self) -> None:
+        self._store.delete_many([self.rejects])
+        self._store.delete_tree(self.work())
+        self._store.delete_if_empty(self.path("_work"))
+
+    def _carry_out(self, plan: dict[str, Any]) -> None:
+        build, entries = Build(self, plan["run"]["digest"]), list(listed_files(plan["manifest"]))
+        self._store.delete_many([self.path(MANIFEST)])
+        self._store.delete_many([self.path(name) for name in plan["stale"]])
+        self._prune(plan["stale"])
+        storage.write(self.path(RUN), storage.json_bytes(plan["run"]), self.work("stage"))
+        try:
+            self._store.move_many([(build.staged(entry["path"]), self.path(entry["path"])) for entry in entries])
+            is_whole = all_present(self.output, entries)
+        except FileNotFoundError:
+            is_whole = False
+        if is_whole:
+            storage.write(self.path(MANIFEST), storage.json_bytes(plan["manifest"]), self.work("stage"))
+        self._store.delete_many([self.work("publish.json")])
+        if not is_whole:
+            raise DataError(f"staged files have vanished from {self.work()}. Run the job again to write them anew.")
+
+    def _published(self) -> set[str]:
+        """The names of the files that an earlier run published."""
+        manifest, run = find_manifest(self.output), read_own(self.path(RUN))
+        names = {MANIFEST, *(entry["path"] for entry in listed_files(manifest))} if manifest else set()
+        names |= {RUN, MANIFEST, *run["files"]} if run else set()
+        return set(filter(is_inside, names))
+
+    def _published_digest(self) -> str | None:
+        run = read_own(self.path(RUN))
+        return run["digest"] if run else None
+
+    def _prune(self, deleted: list[str]) -> None:
+        """Removes the folders that deleting these names has emptied."""
+        folders = {name[:end] for name in deleted for end, letter in enumerate(name) if letter == "/"}
+        for folder in sorted(folders, reverse=True):
+            self._store.delete_if_empty(self.path(folder))
+
+
+@dataclasses.dataclass(frozen=True)
+class Build:
+    """One attempt at the data set that `digest` stands for. A rerun has the same digest, and finds its work."""
+
+    workspace: Workspace
+    digest: str
+
+    def staged(self, name: str = "") -> str:
+        """Where a file of the data set waits to be published."""
+        return self.workspace.work("stage", self.digest, "files", name)
+
+    def create(self, name: str) -> AbstractContextManager[BinaryIO]:
+        if not is_inside(name):
+            raise DataError(f"{name!r} cannot name a file inside the output folder")
+        return storage.store_for(self.staged()).create(self.staged(name))
+
+    def save_receipt(self, receipt: Receipt) -> None:
+        storage.write(self._receipt_path(receipt.number), storage.json_bytes(new_manifest(receipt=receipt)))
+
+    def saved_receipt(self, number: int) -> Receipt | None:
+        if saved := read_own(self._receipt_path(number)):
+            receipt = Receipt(*saved["receipt"])
+            if all_present(self.staged(), receipt.files + ([receipt.shard] if receipt.shard else [])):
+                return receipt
+        return None
+
+    def _receipt_path(self, number: int) -> str:
+        return self.workspace.work("stage", self.digest, f"{number}.json")
+
+
+def all_present(folder: str, entries: list[dict[str, Any]]) -> bool:
+    found = (storage.stat(storage.join(folder, entry["path"])) for entry in entries)
+    return all(stat and stat.size == entry["bytes"] for stat, entry in zip(found, entries, strict=True))

@@ -1,0 +1,142 @@
+"""Pass two: a worker gathers a shard's compact rows, sorts them, and streams the records to the staging folder."""
+
+import contextlib
+import dataclasses
+import itertools
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Protocol
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from . import progress
+from .batch import INLINE, Parcel, Rows, Spool, as_table
+from .columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts
+from .contents import Contents, Receipt, file_entry, new_checksum
+from .example import Columns
+from .plan import Plan, Shard
+from .regroup import Each, Keyed, Regroup
+from .tfrecord import encode_records, index_lines
+from .workspace import Build
+
+_SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
+_SLICE_ROWS = 16_384
+_SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
+
+
+class ShardWriter(Protocol):
+    def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
+        """Stages the files for the rows, which are in their final order."""
+
+
+class WriteShards(beam.PTransform):
+    """Batches with `_split` -> a Receipt for each shard. One that an earlier try staged is not written again.
+
+    `plan` and `contents` each hold one Parcel, and `build` one Build.
+    """
+
+    def __init__(self, writer: ShardWriter, plan: beam.PCollection, contents: beam.PCollection, build: beam.PCollection, *, spool: Spool = INLINE) -> None:
+        super().__init__()
+        self._writer, self._spool = writer, spool
+        self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, build)]
+
+    def expand(self, examples: beam.PCollection) -> beam.PCollection:
+        writer = self._writer
+
+        def write(pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build) -> list[Receipt]:
+            number, rows = pair
+            receipt = build.saved_receipt(number)
+            if receipt:
+                progress.advance(progress.WRITE, receipt.examples)
+            else:
+                receipt = writer(number, plan.value.shards[number], _in_order(rows, plan.value), contents.value, build)
+                build.save_receipt(receipt)
+            return [receipt]
+
+        return examples | Regroup(_by_shard, self._sides[0], spool=self._spool) | "Write" >> Each(write, *self._sides)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordWriter:
+    """Writes a TFRecord file and its index. `encode(rows, contents)` gives the feature columns of a few rows."""
+
+    encode: Callable[[pa.Table, Contents], Columns]
+    compression: str | None = None
+
+    def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
+        with contextlib.ExitStack() as stack:
+            records = stack.enter_context(staged_file(build, shard.path, self.compression))
+            # Offsets are of no use in a compressed file.
+            index = None if self.compression else stack.enter_context(staged_file(build, f"index/{shard.path}.idx"))
+            for part in slices(rows):
+                data, offsets = encode_records(contents.schema, self.encode(part, contents))
+                if index:
+                    index.write(index_lines(offsets.astype(np.int64) + records.size))
+                records.write(data)
+                progress.advance(progress.WRITE, len(part))
+        entry = records.entry | {"examples": len(rows)} | ({"index": index.path} if index else {})
+        return Receipt(number, len(rows), entry, [index.entry] if index else [])
+
+
+def slices(rows: pa.Table) -> Iterator[pa.Table]:
+    sizes = np.maximum(numbers(rows, SIZE).astype(np.int64), _SLICE_BYTES // _SLICE_ROWS)
+    starts = np.flatnonzero(run_starts((sizes.cumsum() - 1) // _SLICE_BYTES)).tolist()
+    return (rows.slice(start, end - start) for start, end in itertools.pairwise([*starts, len(rows)]))
+
+
+class StagedFile:
+    """Takes a file's size and checksum while it is written."""
+
+    def __init__(self, path: str, file: BinaryIO, compression: str | None) -> None:
+        self.path, self.size = path, 0
+        self._file, self._checksum = file, new_checksum()
+        self._gzip = zlib.compressobj(1, wbits=31) if compression else None
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._put(self._gzip.compress(data) if self._gzip else data)
+
+    def finish(self) -> None:
+        if self._gzip:
+            self._put(self._gzip.flush())
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return file_entry(self.path, self.size, self._checksum.hexdigest())
+
+    def _put(self, data: bytes | memoryview) -> None:
+        self._file.write(data)
+        self._checksum.update(data)
+        self.size += len(data)
+
+
+@contextlib.contextmanager
+def staged_file(build: Build, path: str, compression: str | None = None) -> Iterator[StagedFile]:
+    with build.create(path) as file:
+        staged = StagedFile(path, file, compression)
+        yield staged
+        staged.finish()
+
+
+def stage(build: Build, path: str, data: bytes | memoryview) -> dict[str, Any]:
+    """Stages a whole file, and gives its manifest entry."""
+    with staged_file(build, path) as file:
+        file.write(data)
+    return file.entry
+
+
+def _by_shard(rows: Rows, plan: Parcel[Plan]) -> Keyed:
+    table = as_table(rows)
+    shards = plan.value.shard_numbers(table)
+    has_left_out = table[SPLIT].null_count
+    table = table.drop_columns([name for name in _SPENT_COLUMNS if name in table.column_names])
+    return (table.filter(shards >= 0), shards[shards >= 0]) if has_left_out else (table, shards)
+
+
+def _in_order(rows: pa.Table, plan: Plan) -> pa.Table:
+    places = plan.order(rows)
+    order = np.argsort(places)
+    if not run_starts(places[order]).all():  # equal hashes must not leave the order to the runner
+        order = np.lexsort((numbers(rows, CONTENT), places))
+    return rows.take(order)
