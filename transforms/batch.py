@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import pickle
 from collections.abc import Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
 
@@ -42,7 +42,7 @@ class Batch:
         return table
 
 
-Rows = Batch | pa.Table | pa.RecordBatch
+Rows: TypeAlias = Batch | pa.Table | pa.RecordBatch
 
 
 def as_table(rows: Rows) -> pa.Table:

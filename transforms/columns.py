@@ -57,7 +57,7 @@ def run_starts(*sorted_columns: np.ndarray) -> np.ndarray:
     return starts
 
 
-def skip_where(table: pa.Table, chosen: Any, reason: str, detail: str | None = None) -> pa.Table:
+def skip_where(table: pa.Table, chosen: Any, reason: str, detail: str | pa.Array | None = None) -> pa.Table:
     """Marks the chosen files as not to be scanned. An earlier mark stays."""
     fresh = pc.and_(pa.array(chosen, pa.bool_()), optional(table, SKIP, pa.string()).is_null())
     if not fresh.true_count:

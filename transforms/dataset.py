@@ -79,10 +79,14 @@ class WriteDataset(beam.PTransform):
         fitted = build | "Contents" >> Each(lambda _: [spool.parcel(contents)])
         ledger = build | "Ledger" >> Each(lambda _, found: [Ledger.of(usable=found[0].files)], inventory)
         plan = examples | PlanShards(fitted, about.layout, seed=seed, spec=about.spec, spool=spool)
-        writer = RecordWriter(lambda rows, _: dict(zip(rows.column_names, rows.columns, strict=True)), about.layout.compression)
+        writer = RecordWriter(
+            lambda rows, _: dict(zip(rows.column_names, rows.columns, strict=True)), about.layout.compression
+        )
         receipts = examples | WriteShards(writer, plan, fitted, build, spool=spool)
         duplicates = examples | FindDuplicates(spool)
-        return build | Publish(about, receipts=receipts, plan=plan, contents=fitted, ledger=ledger, duplicates=duplicates)
+        return build | Publish(
+            about, receipts=receipts, plan=plan, contents=fitted, ledger=ledger, duplicates=duplicates
+        )
 
 
 def _with_core_columns(table: pa.Table, schema: Schema, settings: dict[str, Any]) -> pa.Table:

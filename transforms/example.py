@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from .errors import DataError
 from .schema import Feature, Schema
 
-Piece = pa.BinaryArray | bytes  # for each row, or the same for all
+Piece: TypeAlias = pa.BinaryArray | bytes  # for each row, or the same for all
 _LIST_TAGS = {"bytes": b"\x0a", "float32": b"\x12", "int64": b"\x1a"}
 _ARROW_TYPES = {"bytes": pa.binary(), "float32": pa.float32(), "int64": pa.int64()}
 
@@ -129,7 +129,9 @@ def _as_arrow(feature: Feature, column: Any) -> pa.Array:
 def _encode_values(feature: Feature, column: pa.Array) -> pa.BinaryArray:
     """The bytes of each row's values."""
     try:
-        flat = (column.flatten() if feature.shape else column).cast(_ARROW_TYPES[feature.dtype], feature.dtype == "int64")
+        flat = (column.flatten() if feature.shape else column).cast(
+            _ARROW_TYPES[feature.dtype], feature.dtype == "int64"
+        )
         counts = pc.list_value_length(column) if feature.shape else None
     except (pa.ArrowException, AttributeError) as error:
         raise DataError(f"feature {feature.name} is {feature.dtype}{list(feature.shape)}, not {column.type}") from error

@@ -54,5 +54,7 @@ def digest(*parts: Any) -> str:
     state = xxhash.xxh3_128()
     for part in parts:
         is_bytes = isinstance(part, bytes | memoryview | pa.Buffer)
-        state.update(xxhash.xxh3_128_digest(part if is_bytes else json.dumps(part, sort_keys=True, default=repr).encode()))
+        state.update(
+            xxhash.xxh3_128_digest(part if is_bytes else json.dumps(part, sort_keys=True, default=repr).encode())
+        )
     return state.hexdigest()

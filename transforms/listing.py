@@ -128,7 +128,7 @@ class _Lister:
         base = storage.join(self.roots[work.root], "")
         store = storage.store_for(base)
         excluded = {storage.store_for(path).canonical(path) for path in self.exclude}
-        places, later, keys, stats, ignored = list(work.places), [], [], {}, 0
+        places, later, keys, stats, ignored = list(work.places), list[_Place](), list[str](), dict[str, Stat](), 0
         while places:
             place = places.pop()
             here = store.canonical(base + place.key)

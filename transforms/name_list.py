@@ -5,7 +5,7 @@ import dataclasses
 import os
 import posixpath
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from .columns import DETAIL, LINE, SKIP, SOURCE, optional
+from .delimited import ONE_COLUMN, read_sheet
 from .regroup import Each, Merge
 from .scan import printable
 
@@ -24,6 +25,12 @@ class Entry(NamedTuple):
     values: tuple[str, ...]
     source: str
     line: int
+
+
+def read_lines(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
+    """The lines of a list that are not blank, stripped, with their numbers."""
+    sheet = read_sheet(path, encoding=encoding, delimiter=ONE_COLUMN, header=False)
+    return [(line, cells[0]) for line, cells in sheet.rows]
 
 
 class NameList:
@@ -55,18 +62,17 @@ class MatchNames(beam.PTransform):
     """Batches of listed files -> the same, with the values of each file's entry in `columns`; null if it has none.
 
     `names` holds one Parcel of a NameList. A file is marked as a reject if its entries disagree, or if its entry fits
-    other files too. An entry that fits no file becomes a reject row. `eligible(table)` may exempt files.
+    other files too. An entry that fits no file becomes a reject row.
     """
 
     def __init__(
         self,
         names: beam.PCollection,
         columns: tuple[str, ...],
-        eligible: Callable[[pa.Table], np.ndarray] | None = None,
         spool: Spool = INLINE,
     ) -> None:
         super().__init__()
-        self._names, self._matcher = names, _Matcher(columns, eligible, spool)
+        self._names, self._matcher = names, _Matcher(columns, spool)
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
         matcher, names = self._matcher, beam.pvalue.AsSingleton(self._names)
@@ -103,14 +109,13 @@ def _merge_hits(parts: list[np.ndarray]) -> np.ndarray:
 @dataclasses.dataclass(frozen=True)
 class _Matcher:
     columns: tuple[str, ...]
-    eligible: Callable[[pa.Table], np.ndarray] | None
     spool: Spool
 
     def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
         table, find = as_table(rows), names.value.find
         paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
         numbers = np.array([find(os.fsdecode(path)) for path in paths], np.int64)
-        yield self.spool.extend(rows, {_NUMBER: np.where(self.eligible(table), numbers, -1) if self.eligible else numbers})
+        yield self.spool.extend(rows, {_NUMBER: numbers})
 
     def match(self, batch: Batch, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
         table, groups = batch.table, names.value.entries

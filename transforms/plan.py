@@ -145,7 +145,9 @@ class _Census(NamedTuple):
             census.sizes[name] = _Sizes.merge([part])
             if has_classes:
                 labels, counts = table[LABEL].filter(chosen).drop_null().value_counts().flatten()
-                census.classes.update({(name, k): n for k, n in zip(labels.to_pylist(), counts.to_pylist(), strict=True)})
+                census.classes.update(
+                    {(name, k): n for k, n in zip(labels.to_pylist(), counts.to_pylist(), strict=True)}
+                )
         return census
 
     @staticmethod
@@ -163,7 +165,9 @@ def _plan(census: _Census, layout: Layout, seed: int, spec: SplitSpec | None) ->
     if spec and spec.requested:
         _check_requested(spec, counts)
     splits, shards = {}, list[Shard]()
-    for name in sorted((name for name in counts if counts[name]), key=lambda name: (name[:5] != "train", name == "test", name)):
+    for name in sorted(
+        (name for name in counts if counts[name]), key=lambda name: (name[:5] != "train", name == "test", name)
+    ):
         starts = census.sizes[name].starts(layout)
         classes = {label: count for (split, label), count in sorted(census.classes.items()) if split == name}
         splits[name] = SplitPlan(counts[name], classes, len(shards), starts)

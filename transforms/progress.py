@@ -7,8 +7,8 @@ from apache_beam.metrics import Metrics
 NAMESPACE = "shardwright"
 SCAN, WRITE = "scanned_bytes", "written_examples"
 
-# Called with a phase, more work to do in it, and more work done.
-listener: Callable[[str, int, int], None] | None = None
+Listener = Callable[[str, int, int], object]  # takes a phase, more work to do in it, and more work done
+listener: Listener | None = None
 
 
 def expect(phase: str, amount: int) -> None:

@@ -74,7 +74,10 @@ def _publish(
         with staged_file(build, REJECTS) as rejects:
             for line in reject_lines(ledger.reject_table()):
                 rejects.write(line)
-        files = {f"vocab/{field}.json": storage.json_bytes(tokens, None) for field, tokens in contents.value.vocabularies.items()}
+        files = {
+            f"vocab/{field}.json": storage.json_bytes(tokens, None)
+            for field, tokens in contents.value.vocabularies.items()
+        }
         files |= contents.value.files | {REPORT: storage.json_bytes(report)}
         manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
         manifest["files"].sort(key=lambda entry: entry["path"])

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -12,7 +12,6 @@ from apache_beam.transforms.window import GlobalWindows
 from .batch import INLINE, Batch, Rows, Spool, as_table, concat, gather
 from .columns import numbers, run_starts
 
-_T = TypeVar("_T")
 _BUFFER_BYTES = 24 << 20
 _PARTITION_ROWS = 250_000
 Keyed = tuple[pa.Table, np.ndarray]
@@ -80,7 +79,7 @@ def Each(function: Callable[..., Iterable[Any]], *sides: Any) -> beam.ParDo:
 class Merge(beam.PTransform):
     """Elements -> `merge(a list of them)`, or nothing if there are none. Results are merged again, in any order."""
 
-    def __init__(self, merge: Callable[[list[_T]], _T]) -> None:
+    def __init__(self, merge: Callable[[list[Any]], Any]) -> None:
         super().__init__()
         self._merge = merge
 

@@ -168,7 +168,7 @@ class _Scanner:
         parts = [serialize(examples), serialize(rejects)]
         header = {"counts": counts, "sizes": [len(part) for part in parts]}
         with storage.store_for(path).create(path) as file:
-            for data in (json.dumps(header).encode().ljust(_HEADER_BYTES), *map(memoryview, parts)):
+            for data in (json.dumps(header).encode().ljust(_HEADER_BYTES), *parts):
                 file.write(data)
         return _results(path, header, parts)
 

@@ -73,7 +73,9 @@ class SplitSpec:
 
     def targets(self, examples: int) -> list[int]:
         """How many of the examples each count or fraction stands for."""
-        counts = [math.floor(s.amount * (examples if s.kind == "fraction" else 1) + Fraction(1, 2)) for s in self.shares]
+        counts = [
+            math.floor(s.amount * (examples if s.kind == "fraction" else 1) + Fraction(1, 2)) for s in self.shares
+        ]
         if "count" in self.kinds and sum(counts) > examples:
             raise DataError(f"--split {self} asks for {sum(counts):,} examples, but there are only {examples:,}")
         return counts

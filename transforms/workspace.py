@@ -66,7 +66,9 @@ class Workspace:
             for depth, part in enumerate(parts):
                 folder = "/".join(parts[:depth])
                 if folder not in present:
-                    pages = list(self._store.list_folder(self.path(folder))) if storage.is_folder(self.path(folder)) else []
+                    pages = (
+                        list(self._store.list_folder(self.path(folder))) if storage.is_folder(self.path(folder)) else []
+                    )
                     present[folder] = {n for p in pages for n in p.files}, {n for p in pages for n in p.folders}
                 files, folders = present[folder]
                 taken = "/".join(parts[: depth + 1])

@@ -37,7 +37,15 @@ class WriteShards(beam.PTransform):
     `plan` and `contents` each hold one Parcel, and `build` one Build.
     """
 
-    def __init__(self, writer: ShardWriter, plan: beam.PCollection, contents: beam.PCollection, build: beam.PCollection, *, spool: Spool = INLINE) -> None:
+    def __init__(
+        self,
+        writer: ShardWriter,
+        plan: beam.PCollection,
+        contents: beam.PCollection,
+        build: beam.PCollection,
+        *,
+        spool: Spool = INLINE,
+    ) -> None:
         super().__init__()
         self._writer, self._spool = writer, spool
         self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, build)]
@@ -45,7 +53,9 @@ class WriteShards(beam.PTransform):
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
         writer = self._writer
 
-        def write(pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build) -> list[Receipt]:
+        def write(
+            pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
+        ) -> list[Receipt]:
             number, rows = pair
             receipt = build.saved_receipt(number)
             if receipt:

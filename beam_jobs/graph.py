@@ -1,0 +1,117 @@
+"""The one graph of every job, on every runner: list, scan, split, fit, plan, write, publish."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from transforms import __version__, limits, storage
+from transforms.duplicates import FindDuplicates
+from transforms.errors import DataError, UsageError
+from transforms.hashing import digest
+from transforms.listing import Inventory, ListFiles
+from transforms.manifest import MANIFEST, REPORT
+from transforms.plan import PlanShards
+from transforms.publish import About, Publish
+from transforms.regroup import Each, only_if
+from transforms.rejects import Ledger, check_rejects
+from transforms.scan import Scan
+from transforms.split import AssignSplits
+from transforms.workspace import Build, Workspace
+from transforms.write import WriteShards
+
+from .flags import spell
+from .job import Job, Run
+
+Step = Callable[[beam.PCollection], beam.PCollection]
+
+
+def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = None, real_output: str = "") -> None:
+    """A preview passes a step that samples the tasks, and the output that it stands in for."""
+    options, workspace = job.options, Workspace(job.options.output)
+    spool, seed = workspace.spool, options.seed
+    about = About(job.name, options.layout, _plain(options.values("scan", "layout")), job.split)
+    scan_settings = digest(__version__, job.name, _plain(options.values("scan")), job.split.uses_time, _files(job))
+    all_settings = digest(scan_settings, about.settings, len(options.input))
+
+    files, inventory = pipeline | "List" >> ListFiles(job.roots(), job.wants, [real_output or options.output], spool)
+    build = inventory | "Decide" >> Each(
+        lambda found: _decide(job, digest(all_settings, found.files, found.digest), found)
+    )
+    context = build | "LoadContext" >> Each(lambda _: [spool.parcel(job.load_context())])
+    run = Run(build, context, spool)
+    tasks = job.select(files | "UnlessUpToDate" >> only_if(build), run)
+
+    scan = Scan(job.scan, context, folder=workspace.work("scan"), settings=scan_settings, spool=spool)
+    examples, ledger = (thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan
+    ledger = build | "Account" >> Each(
+        lambda _, found, ledgers: [_account(job, found, ledgers)],
+        beam.pvalue.AsSingleton(inventory),
+        beam.pvalue.AsList(ledger),
+    )
+    examples = examples | "UnlessRejected" >> only_if(ledger)
+
+    examples |= "Split" >> AssignSplits(job.split, seed=seed, stratify=bool(options.stratify), spool=spool)
+    contents = job.fit(examples, run) | "PackContents" >> Each(lambda fitted: [spool.parcel(fitted)])
+    plan = examples | "Plan" >> PlanShards(
+        contents, about.layout, seed=seed, spec=job.split, sizes=job.record_sizes, spool=spool
+    )
+    receipts = examples | "Write" >> WriteShards(job.writer(), plan, contents, build, spool=spool)
+    duplicates = examples | "Duplicates" >> FindDuplicates(spool)
+    build | "Publish" >> Publish(
+        about, receipts=receipts, plan=plan, contents=contents, ledger=ledger, duplicates=duplicates
+    )
+
+
+def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:
+    options, workspace = job.options, Workspace(job.options.output)
+    if not found.files:
+        ignored = f" ({found.ignored:,} other files were ignored)" if found.ignored else ""
+        raise DataError(f"{', '.join(job.roots())} has no input for the {job.name} job{ignored}")
+    if build := workspace.start(name, options.overwrite):
+        yield build
+        return
+    inputs = storage.read_json(workspace.path(REPORT))["inputs"]
+    if not options.max_rejects.allows(inputs["rejected"], inputs["found"]):
+        raise DataError(
+            f"{options.output} is up to date, but {inputs['rejected']:,} inputs could not be used; its rejects.jsonl "
+            f"lists them. Fix them, or accept that with --max-rejects {inputs['rejected']}."
+        )
+
+
+def _account(job: Job, found: Inventory, ledgers: list[Ledger]) -> Ledger:
+    ledger = Ledger.merge([Ledger.of(ignored=found.ignored), *ledgers])
+    check_rejects(ledger, job.options.max_rejects, Workspace(job.options.output).rejects)
+    if not ledger.counts["usable"]:
+        raise DataError(f"the input gives no examples ({ledger.counts['left_out']:,} were left out)")
+    return ledger
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    """As JSON values."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return [plain(item) for item in value]
+        return value if isinstance(value, str | int | float | dict | None) else repr(value)
+
+    return {name: plain(value) for name, value in values.items()}
+
+
+def _files(job: Job) -> dict[str, Any]:
+    """What stands for the files that options name: a small one's content, a large one's size and time."""
+
+    def identity(flag: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: identity(flag, item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return [identity(flag, item) for item in value]
+        if not isinstance(value, str) or not (value.startswith("/") or "://" in value):
+            return value
+        path = storage.join(value, MANIFEST) if storage.is_folder(value) else value
+        found = storage.stat(path)
+        if found is None:
+            raise UsageError(f"{flag}: {path} does not exist")
+        return digest(storage.read(path)) if found.size <= limits.CONFIG_BYTES else found
+
+    return {name: identity(spell(name), value) for name, value in job.options.values("file").items()}

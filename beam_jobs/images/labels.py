@@ -1,0 +1,167 @@
+"""Gives each listed image its label and, where folders say so, its split."""
+
+import dataclasses
+import os
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import columns as col
+from transforms.delimited import name_key, read_sheet
+from transforms.errors import DataError, UsageError
+from transforms.name_list import Entry, NameList
+
+from ..file_job import decoded, searcher
+from .layout import Layout, Section
+from .options import ImagesOptions
+
+_FILE_COLUMNS = (
+    "filename",
+    "file",
+    "filepath",
+    "path",
+    "imagepath",
+    "image",
+    "imagename",
+    "imageid",
+    "img",
+    "id",
+    "name",
+)
+_LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target", "text")
+Rule = Callable[[str], str | None]  # from a file's name to its label, or None if it has none
+
+
+@dataclasses.dataclass(frozen=True)
+class Labeler:
+    options: ImagesOptions
+    layout: Layout
+
+    @property
+    def source(self) -> str:
+        if self.options.label_file:
+            return "the label file"
+        return "class folders" if self.layout.has_class_folders and not self.options.label_regex else "file names"
+
+    def label(self, files: pa.Table) -> pa.Table:
+        """Adds `_label` and `_given`. A null label without a `_skip` is an unlabeled test image."""
+        labels, splits, problems = [], [], {}
+        last = None
+        for row, (root, key) in enumerate(zip(files["root"].to_pylist(), decoded(files["key"]), strict=True)):
+            folder, _, name = key.rpartition("/")
+            if last != (root, folder):
+                last = root, folder
+                split, rule, problem = self._rule(root, tuple(folder.split("/")) if folder else ())
+            label = rule(name)
+            if label and not label.isascii():
+                label = unicodedata.normalize("NFC", label)
+                if not _is_utf8(label):
+                    problems[row], label = ("bad_label", "the label is not UTF-8 text; rename it"), None
+            elif not label and problem:
+                problems[row] = problem
+            labels.append(label or None)
+            splits.append(split)
+        for problem in set(problems.values()):
+            chosen = np.zeros(len(files), bool)
+            chosen[[row for row, found in problems.items() if found == problem]] = True
+            files = col.skip_where(files, chosen, *problem)
+        files = col.with_column(files, col.LABEL, pa.array(labels, pa.string()))
+        return col.with_column(files, col.GIVEN, pa.array(splits, pa.string())) if self.layout.has_splits else files
+
+    def _rule(self, root: int, path: tuple[str, ...]) -> tuple[str, Rule, tuple[str, str] | None]:
+        """The folder's split, its labels' rule, and the reject that a file without a label becomes."""
+        options, section = self.options, self.layout.section(root, path)
+        if section is None:
+            return "train", _none, ("outside_splits", "is beside the train, val and test folders, and in none of them")
+        split = section.split or "train"
+        pattern = (split == "test" and options.test_label_regex) or options.label_regex
+        if (options.label_file and not pattern) or (split == "test" and options.unlabeled_test):
+            return split, _none, None
+        if pattern:
+            return split, searcher(pattern, "label"), ("no_label", f"the name does not match {pattern}")
+        return split, *self._default_rule(section, path)
+
+    def _default_rule(self, section: Section, path: tuple[str, ...]) -> tuple[Rule, tuple[str, str] | None]:
+        if not self.layout.has_class_folders and not section.has_class_folders:
+            rule = _up_to_last_underscore if self.layout.names_are_labels(section) else None
+            return (rule, ("no_label", "the name has nothing before its last underscore")) if rule else (_none, None)
+        if section.has_class_folders and len(path) > section.depth:
+            return lambda _: path[section.depth], None
+        is_unlabeled = section.split == "test" and not section.has_class_folders
+        return _none, None if is_unlabeled else ("no_label", "is in no class folder, while other images are")
+
+
+def label_file_columns(options: ImagesOptions) -> tuple[str, ...]:
+    """The columns that a label file's values go to."""
+    return ("column:label", *(f"column:{name}" for name in _extra_columns(options)))
+
+
+def read_label_file(options: ImagesOptions) -> NameList:
+    path, named = options.label_file or "", [options.file_column, options.label_column]
+    expected = [*_FILE_COLUMNS, *_LABEL_COLUMNS, *(name for name in named if name and not name.isdecimal())]
+    sheet = read_sheet(path, encoding=options.encoding, expect=expected)
+    if not sheet.rows:
+        raise DataError(f"{path} has no rows")
+    header = [name_key(name) for name in sheet.header or []]
+    # An index that pandas wrote has no name, and a sheet may have empty columns at its right.
+    used = [i for i in range(max(len(cells) for _, cells in sheet.rows)) if not header or "".join(header[i : i + 1])]
+
+    def column(given: str | None, usual: tuple[str, ...]) -> int | None:
+        return sheet.column(given) if given else next((header.index(name) for name in usual if name in header), None)
+
+    files, labels = column(options.file_column, _FILE_COLUMNS), column(options.label_column, _LABEL_COLUMNS)
+    if len(used) == 2:
+        files = next(i for i in used if i != labels) if files is None else files
+        labels = next(i for i in used if i != files) if labels is None else labels
+    if files is None or labels is None:
+        columns = ", ".join(sheet.header) if sheet.header else f"0 to {len(used) - 1}"
+        raise UsageError(
+            f"{path}: say which of its columns ({columns}) are meant, with --file-column and --label-column"
+        )
+    wanted = [files, labels, *map(sheet.column, _extra_columns(options))]
+    entries = []
+    for line, cells in sheet.rows:
+        name, *values = (unicodedata.normalize("NFC", cells[i]) if i < len(cells) else "" for i in wanted)
+        if sheet.header and any(cells[len(sheet.header) :]):
+            raise DataError(f"{path}, line {line}: more cells than the header has; quote a label that has a separator")
+        entries.append(Entry(name, tuple(values), os.path.basename(path), line))
+    return NameList(entries)
+
+
+def take_file_labels(files: pa.Table, options: ImagesOptions) -> pa.Table:
+    """Moves what the label file said into `_label`. Only a test image may be missing from it."""
+    if "column:label" not in files.column_names:
+        return files
+    said, is_test = (
+        files["column:label"],
+        pc.equal(col.optional(files, col.GIVEN, pa.string()), "test").fill_null(False),
+    )
+    labels = pc.coalesce(files[col.LABEL], pc.if_else(pc.equal(said, ""), None, said)).combine_chunks()
+    labels = pc.if_else(is_test, None, labels) if options.unlabeled_test else labels
+    files = col.skip_where(files, pc.and_not(labels.is_null(), is_test), "no_label", "has no label in the label file")
+    return col.with_column(files.drop_columns("column:label"), col.LABEL, labels)
+
+
+def _extra_columns(options: ImagesOptions) -> list[str]:
+    """Those that `--group-by` and `--stratify` name."""
+    names = dict.fromkeys((options.group_by, options.stratify))
+    return [
+        name for name in names if name and name not in ("label", "folder") and name.replace(" ", "_").isidentifier()
+    ]
+
+
+def _none(_: str) -> None:
+    return None
+
+
+def _up_to_last_underscore(name: str) -> str:
+    stem = name.rpartition(".")[0] or name
+    label, underscore, _ = stem.rpartition("_")
+    return label if underscore else stem
+
+
+def _is_utf8(text: str) -> bool:
+    return not any("\ud800" <= letter <= "\udfff" for letter in text)

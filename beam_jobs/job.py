@@ -1,0 +1,92 @@
+"""What a job has to say for itself. The graph in graph.py does everything else."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, TypeVar
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from transforms.batch import Spool
+from transforms.columns import SIZE, numbers
+from transforms.contents import Contents
+from transforms.example import Columns
+from transforms.regroup import Each
+from transforms.scan import Findings
+from transforms.split_spec import SplitSpec
+from transforms.write import RecordWriter, ShardWriter
+
+from .options import Options
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What the graph offers to a job's own Beam steps. Every PCollection is empty if the output is up to date."""
+
+    start: beam.PCollection  # one element
+    context: beam.PCollection  # one Parcel of what `load_context` gave
+    spool: Spool
+    shared: dict[str, Any] = dataclasses.field(default_factory=dict)  # for `select` to hand PCollections to `fit`
+
+    def load(self, label: str, loader: Callable[[], Any]) -> beam.PCollection:
+        """One Parcel of what `loader` gives. It is called once, on a worker."""
+        spool = self.spool
+        return self.start | label >> Each(lambda _: [spool.parcel(loader())])
+
+
+class Job(abc.ABC, Generic[OptionsT]):
+    """Methods run on workers, so a job holds nothing but its options. They are listed in the order of their use."""
+
+    name: ClassVar[str]
+    options_type: ClassVar[type[Options]] = Options
+    default_split: ClassVar[str] = "train=0.9,test=0.1"
+
+    def __init__(self, options: OptionsT) -> None:
+        self.options = options
+
+    @property
+    def split(self) -> SplitSpec:
+        return self.options.split or SplitSpec.parse(self.default_split, requested=False)
+
+    def roots(self) -> list[str]:
+        """The folders, or single files, to list. The `root` column counts in this order."""
+        return list(self.options.input)
+
+    def wants(self, path: str) -> bool:
+        """Whether a file is input. A change to such a file outdates the data set; all others are ignored."""
+        return True
+
+    def load_context(self) -> Any:
+        """What every scan needs, such as a class file. It must fit one worker."""
+        return None
+
+    def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        """Batches of listed files -> batches of tasks, judged by names alone. See `transforms.scan.Scan`."""
+        return files
+
+    @abc.abstractmethod
+    def scan(self, tasks: pa.Table, context: Any, findings: Findings) -> pa.Table | None:
+        """Checks the tasks, and gives a row for each example: see `transforms.columns`. No row holds a payload."""
+
+    def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        """Batches of examples, with their `_split` -> one Contents. Override this or `describe`."""
+        return run.context | "Describe" >> Each(lambda context: [self.describe(context.value)])
+
+    def describe(self, context: Any) -> Contents:
+        """The Contents of a job that has nothing to learn from its examples."""
+        raise NotImplementedError(f"{type(self).__name__} needs a `describe` or a `fit` method")
+
+    def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
+        """About how many bytes each record takes, where Fit knows better than Scan did."""
+        return numbers(examples, SIZE)
+
+    @abc.abstractmethod
+    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+        """A column for each feature, for a few megabytes of examples."""
+
+    def writer(self) -> ShardWriter:
+        return RecordWriter(self.encode, self.options.compression)

@@ -1,0 +1,64 @@
+"""Beam's FnApiRunner, set up for one machine.
+
+`DirectRunner` itself would first try to download Prism.
+"""
+
+import contextlib
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+from transforms import progress
+from transforms.errors import UsageError
+from transforms.progress import Listener
+
+from .workers import WorkerPool
+
+
+def run_locally(
+    build: Callable[[beam.Pipeline], None],
+    workers: int | None = None,
+    beam_flags: Sequence[str] = (),
+    listener: Listener | None = None,
+    may_fork: bool = False,
+) -> None:
+    """One worker runs in this process. More are processes of their own, since much of a scan holds the GIL."""
+    if any(flag.startswith(("--direct_running_mode", "--direct_num_workers")) for flag in beam_flags):
+        raise UsageError("use --workers N instead of --direct_running_mode and --direct_num_workers")
+    workers = workers or usable_cores()
+    options = PipelineOptions(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_quiet_beam())
+        if workers == 1:
+            stack.callback(setattr, progress, "listener", progress.listener)
+            progress.listener, environment = listener, None
+        else:
+            environment = stack.enter_context(WorkerPool(workers, listener, may_fork)).environment
+        pipeline = beam.Pipeline(FnApiRunner(environment), options)
+        build(pipeline)
+        pipeline.run(test_runner_api=False)
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())  # a container's share; "max" is no number
+        return min(cores, -(-quota // period))
+    return cores
+
+
+@contextlib.contextmanager
+def _quiet_beam() -> Iterator[None]:
+    """Beam logs a traceback for every error, which we raise anyway."""
+    loggers = {logger: logger.level for logger in map(logging.getLogger, ("apache_beam", "grpc"))}
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)

@@ -1,0 +1,61 @@
+"""Loads Beam as quickly as it can be loaded. Only the command line does this, as it owns its process."""
+
+import ctypes
+import gc
+import importlib
+import logging
+import os
+import sys
+
+from ..options import Options
+
+# Beam and Arrow load these if they are installed, for connectors that a local run never uses. They take most of the
+# start-up time, and some of them look for a cloud's metadata server.
+_UNUSED = (
+    "apitools",
+    "azure",
+    "boto3",
+    "bson",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "hdfs",
+    "pandas",
+    "pymongo",
+    "redis",
+    "tensorflow",
+)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+class _Hider:
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name in self._names:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+def import_beam(options: Options) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    keep_freed_memory()
+    hider = _Hider(_UNUSED if options.runs_locally else ())
+    sys.meta_path.insert(0, hider)
+    logging.disable(logging.WARNING)
+    gc.disable()
+    try:
+        importlib.import_module("apache_beam")
+        importlib.import_module("pyarrow").array([0])  # looks for pandas, once
+    finally:
+        sys.meta_path.remove(hider)
+        logging.disable(logging.NOTSET)
+        gc.freeze()
+        gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the kernel at once, so each image would fault its pages in anew."""
+    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)

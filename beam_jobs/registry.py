@@ -1,0 +1,22 @@
+"""The built-in jobs and commands, by name, so that only the one in use is imported."""
+
+import importlib
+from typing import Any
+
+# NAME: (its package's prefix for the classes `options.XOptions` and `job.XJob`, what it does)
+JOBS = {
+    "images": ("Images", "a folder of labelled images"),
+}
+
+# NAME: (a module with `main(arguments: list[str]) -> None`, what it does)
+COMMANDS = {
+    "demo": ("beam_jobs.demo", "draw some images and convert them"),
+}
+
+
+def options_type(name: str) -> Any:
+    return getattr(importlib.import_module(f"beam_jobs.{name}.options"), f"{JOBS[name][0]}Options")
+
+
+def job_type(name: str) -> Any:
+    return getattr(importlib.import_module(f"beam_jobs.{name}.job"), f"{JOBS[name][0]}Job")

@@ -1,0 +1,33 @@
+"""Packaging. requirements.txt pins the versions that are tested."""
+
+from setuptools import find_packages, setup
+
+setup(
+    name="shardwright",
+    version="0.1.0",
+    description="Turns raw ML data into sharded TFRecords, with vocabularies and a report.",
+    python_requires=">=3.11",
+    packages=find_packages(include=["beam_jobs*", "transforms*"]),
+    package_data={"": ["*.css", "*.html", "py.typed"]},
+    install_requires=[
+        # The local runner builds on parts of FnApiRunner that are not public.
+        "apache-beam>=2.76,<2.80",
+        "cykooz-resizer>=4",
+        "deflate>=0.9",
+        "fastcrc>=0.5",
+        "numpy>=2",
+        "pillow>=12",
+        "pyarrow>=20",
+        "pywuffs>=2",
+        "pyyaml>=6",
+        "simplejpeg>=1.9",
+        "tqdm>=4.66",
+        "xxhash>=3.5",
+    ],
+    extras_require={
+        "tf": ["tensorflow>=2.21,<2.22", "tensorflow-transform>=1.21,<1.22"],
+        "gcp": ["apache-beam[gcp]"],
+        "aws": ["boto3>=1.35"],
+    },
+    entry_points={"console_scripts": ["shardwright = beam_jobs.cli:main"]},
+)
