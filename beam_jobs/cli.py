@@ -47,7 +47,7 @@ def run_job(name: str, arguments: Sequence[str], job_type: "type[Job] | None" = 
 
     from .local.startup import import_beam
 
-    import_beam(options)
+    import_beam(options.runs_locally)
 
     from . import console, runner
 

@@ -18,6 +18,7 @@ from .contents import Contents, Receipt, file_entry, new_checksum
 from .example import Columns
 from .plan import Plan, Shard
 from .regroup import Each, Keyed, Regroup
+from .storage.local import write_behind
 from .tfrecord import encode_records, index_lines
 from .workspace import Build
 
@@ -118,6 +119,7 @@ class StagedFile:
     def _put(self, data: bytes | memoryview) -> None:
         self._file.write(data)
         self._checksum.update(data)
+        write_behind(self._file, self.size, self.size + len(data))
         self.size += len(data)
 
 

@@ -16,8 +16,6 @@ from apache_beam.runners.worker.sdk_worker import SdkHarness
 
 from transforms import progress
 
-from .startup import keep_freed_memory
-
 
 def serve(orders: int, events: int) -> NoReturn:
     """`orders` is a pipe that brings the socket's folder and then our id; `events` one that takes progress."""
@@ -26,7 +24,6 @@ def serve(orders: int, events: int) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for name in ("apache_beam", "grpc"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
-        keep_freed_memory()
         pa.set_cpu_count(1)  # each core has a worker of its own
         progress.listener = lambda *event: os.write(events, json.dumps(event).encode() + b"\n")
         lines = open(orders)  # noqa: SIM115  (open for as long as the process lives)

@@ -1,4 +1,4 @@
-"""Loads Beam as quickly as it can be loaded. Only the command line does this, as it owns its process."""
+"""Loads Beam as quickly as it can be loaded. Only for a process of our own: the command line, or a worker."""
 
 import ctypes
 import gc
@@ -6,8 +6,6 @@ import importlib
 import logging
 import os
 import sys
-
-from ..options import Options
 
 # Beam and Arrow load these if they are installed, for connectors that a local run never uses. They take most of the
 # start-up time, and some of them look for a cloud's metadata server.
@@ -37,10 +35,10 @@ class _Hider:
             raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
 
-def import_beam(options: Options) -> None:
+def import_beam(runs_locally: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    keep_freed_memory()
-    hider = _Hider(_UNUSED if options.runs_locally else ())
+    _keep_freed_memory()
+    hider = _Hider(_UNUSED if runs_locally else ())
     sys.meta_path.insert(0, hider)
     logging.disable(logging.WARNING)
     gc.disable()
@@ -54,7 +52,7 @@ def import_beam(options: Options) -> None:
         gc.enable()
 
 
-def keep_freed_memory() -> None:
+def _keep_freed_memory() -> None:
     """glibc returns large blocks to the kernel at once, so each image would fault its pages in anew."""
     if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)

@@ -30,7 +30,14 @@ from transforms.progress import Listener
 
 from . import harness
 
-_SPAWN = "import json, sys; sys.path = json.loads(sys.argv[1]); from beam_jobs.local.harness import serve; serve(*map(int, sys.argv[2:]))"  # noqa: E501
+_SPAWN = """
+import json, sys
+sys.path = json.loads(sys.argv[1])
+from beam_jobs.local.startup import import_beam
+import_beam(runs_locally=True)
+from beam_jobs.local.harness import serve
+serve(*map(int, sys.argv[2:]))
+"""
 _SOCKET_PATH_BYTES = 70  # a socket's whole path must fit in about 100
 
 
@@ -86,7 +93,9 @@ class _Worker:
         self._process: subprocess.Popen | None = None
         if not forks:
             command = [sys.executable, "-P", "-c", _SPAWN, json.dumps(sys.path), str(orders_out), str(events)]
-            self._process = subprocess.Popen(command, pass_fds=(orders_out, events), stdin=subprocess.DEVNULL)
+            self._process = subprocess.Popen(
+                command, pass_fds=(orders_out, events), stdin=subprocess.DEVNULL, process_group=0
+            )
         self._pid = self._process.pid if self._process else os.fork()
         if self._pid == 0:
             for pipe in (self.orders, *inherited):

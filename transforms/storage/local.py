@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import itertools
 import os
 import secrets
@@ -14,7 +15,10 @@ from .base import Folder, Span, Stat, Store
 
 _PAGE_ENTRIES = 500_000
 _READ_AHEAD_FILES = 64
+_WRITE_BEHIND_BYTES = 8 << 20
 _NOT_FOR_US = (FileNotFoundError, PermissionError)
+_advise = getattr(os, "posix_fadvise", lambda *_: None)  # macOS has none
+_WILL_NEED, _DONT_NEED = getattr(os, "POSIX_FADV_WILLNEED", 0), getattr(os, "POSIX_FADV_DONTNEED", 0)
 
 
 class LocalStore(Store):
@@ -58,6 +62,8 @@ class LocalStore(Store):
                     opened.append(_open_and_prefetch(path, offset, length))
                 for file, (_, offset, length) in zip(opened, group, strict=True):
                     yield os.pread(file, length, offset) if isinstance(file, int) else file
+                    if offset and isinstance(file, int):  # one of our own blobs, which is read only once
+                        _advise(file, offset, length, _DONT_NEED)
             finally:
                 for file in opened:
                     if isinstance(file, int):
@@ -117,6 +123,14 @@ def _open_and_prefetch(path: str, offset: int, length: int) -> int | OSError:
         file = os.open(path, os.O_RDONLY)
     except _NOT_FOR_US as error:
         return error
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(file, offset, length, os.POSIX_FADV_WILLNEED)
+    _advise(file, offset, length, _WILL_NEED)
     return file
+
+
+def write_behind(file: BinaryIO, before: int, after: int) -> None:
+    """Call it as a large file grows, to send its bytes on to the disk and let the kernel reuse their pages.
+
+    Otherwise the output pushes the input out of the page cache, and on a virtual machine each fresh page is slow.
+    """
+    if before // _WRITE_BEHIND_BYTES != after // _WRITE_BEHIND_BYTES and isinstance(file, io.BufferedWriter):
+        _advise(file.fileno(), 0, 0, _DONT_NEED)
