@@ -67,7 +67,7 @@ class Progress:
 def summary(outcome: "Outcome") -> str:
     report = outcome.report
     if report is None:
-        return f"Submitted job {outcome.job_id}"
+        return f"Submitted job {outcome.job_id}" if outcome.job_id else "The job was built, and not started."
     if outcome.was_up_to_date:
         return _safe([f"{outcome.output} is up to date.", _splits(report)])
     lines = [f"Wrote {report['inputs']['written']:,} examples to {outcome.output}", _splits(report), *_details(report)]

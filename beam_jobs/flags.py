@@ -14,6 +14,16 @@ from transforms.errors import UsageError
 
 from .options import Flag, Options, flags_of
 
+# Beam's Python side learns of these only from a running job server.
+_FLINK_FLAGS = {
+    "execution_mode_for_batch",
+    "execution_retry_delay",
+    "flink_conf_dir",
+    "max_bundle_size",
+    "number_of_execution_retries",
+    "object_reuse",
+}
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None, **more: Any) -> None:
@@ -58,7 +68,8 @@ def beam_flag_names() -> set[str]:
     """Read from Beam's source, since importing Beam would make a usage error wait a second."""
     package = importlib.util.find_spec("apache_beam")
     source = pathlib.Path(str(package and package.origin)).with_name("options") / "pipeline_options.py"
-    return {name.replace("-", "_") for name in re.findall(r"""['"]--([\w-]+)['"],""", source.read_text("utf-8"))}
+    names = re.findall(r"""['"]--([\w-]+)['"],""", source.read_text("utf-8"))
+    return {name.replace("-", "_") for name in names} | _FLINK_FLAGS
 
 
 def _sort_out(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[list[str], list[str]]:

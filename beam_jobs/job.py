@@ -56,6 +56,10 @@ class Job(abc.ABC, Generic[OptionsT]):
         """The folders, or single files, to list. The `root` column counts in this order."""
         return list(self.options.input)
 
+    def worker_extras(self) -> list[str]:
+        """The package's extras, such as "tf", that a cluster's workers need beside those for storage."""
+        return []
+
     def wants(self, path: str) -> bool:
         """Whether a file is input. A change to such a file outdates the data set; all others are ignored."""
         return True

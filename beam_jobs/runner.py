@@ -43,8 +43,8 @@ def execute(
         else:
             from .remote import run_remotely
 
-            job_id = run_remotely(job, beam_flags)
-            if options.no_wait:
+            finished, job_id = run_remotely(job, beam_flags)
+            if not finished:
                 return Outcome(options.output, None, job_id=job_id)
         read_manifest(options.output)
         was_up_to_date = before == read_own(storage.join(options.output, RUN))

@@ -96,3 +96,10 @@ def read_examples(folder, split=None):
 def keys_by_split(folder):
     splits = read_json(folder, "manifest.json")["splits"]
     return {name: {os.fsdecode(e["key"][0]) for e in read_examples(folder, name)} for name in splits}
+
+
+def cached(name):
+    """Something that .ci/cluster-setup installs."""
+    path = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "shardwright", name)
+    require(path.exists(), f"{path}: run .ci/cluster-setup")
+    return path

@@ -17,6 +17,10 @@ class UsageError(ShardwrightError):
     exit_status = 2
 
 
+class StoreError(ShardwrightError):
+    """An object store failed even after retries. It is no OSError, so that no input is rejected for it."""
+
+
 class Unusable(Exception):
     """One input cannot become an example. Scan turns this into a reject.
 

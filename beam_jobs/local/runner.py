@@ -32,7 +32,7 @@ def run_locally(
     workers = workers or usable_cores()
     options = PipelineOptions(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(_quiet_beam())
+        stack.enter_context(quiet_beam())
         if workers == 1:
             stack.callback(setattr, progress, "listener", progress.listener)
             progress.listener, environment = listener, None
@@ -52,7 +52,7 @@ def usable_cores() -> int:
 
 
 @contextlib.contextmanager
-def _quiet_beam() -> Iterator[None]:
+def quiet_beam() -> Iterator[None]:
     """Beam logs a traceback for every error, which we raise anyway."""
     loggers = {logger: logger.level for logger in map(logging.getLogger, ("apache_beam", "grpc"))}
     for logger in loggers:

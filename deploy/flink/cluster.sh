@@ -86,6 +86,9 @@ taskmanager.bind-host: 127.0.0.1
 io.tmp.dirs: "$state/tmp"
 web.tmpdir: "$state/tmp"
 taskmanager.numberOfTaskSlots: 2
+heartbeat.interval: 2s
+heartbeat.timeout: 180s
+pekko.ask.timeout: 120s
 cluster.evenly-spread-out-slots: true
 # Beam keeps its workers between stages only if its classes come from the cluster's class path.
 classloader.resolve-order: parent-first
@@ -135,7 +138,8 @@ stop() {
 }
 
 flags() {
-  printf '%s\n' --runner=FlinkRunner "--flink_master=127.0.0.1:$rest_port" "--flink_job_server_jar=$jars/job-server.jar" \
+  # The cluster has the jars already. Without --files_to_stage, Beam would upload them all for each job.
+  printf '%s\n' "--files_to_stage=$jars/job-server.jar" --runner=FlinkRunner "--flink_master=127.0.0.1:$rest_port" "--flink_job_server_jar=$jars/job-server.jar" \
     --environment_type=EXTERNAL "--environment_config=workers:$pool_port" --parallelism=2
 }
 

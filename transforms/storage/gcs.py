@@ -12,9 +12,9 @@ from google.cloud.storage import Client
 from google.cloud.storage import exceptions as storage_errors
 from google.cloud.storage.retry import DEFAULT_RETRY
 
-from ..errors import DataError, UsageError
+from ..errors import DataError, StoreError, UsageError
 from .base import Stat
-from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, StoreFailure, forbidden, missing
+from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, forbidden, missing
 
 # Every request of ours is safe to repeat, so writes are retried too.
 RETRY = DEFAULT_RETRY.with_delay(initial=0.1, maximum=20).with_timeout(120)
@@ -92,4 +92,4 @@ class GcsStore(ObjectStore):
         # A 403 can also be about billing or a quota, which says nothing about this object.
         if isinstance(error, api_errors.Forbidden) and "storage.objects." in str(error):
             return forbidden(path)
-        return StoreFailure(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None
+        return StoreError(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
-from ..errors import DataError, ShardwrightError, UsageError
+from ..errors import DataError, UsageError
 from .base import Folder, Stat, Store
 from .range_reader import RangeReader
 
@@ -19,10 +19,6 @@ _READ_AHEAD_BYTES = 64 << 20
 _STREAM_BUFFER_BYTES = 1 << 20
 _SPOOL_BYTES = 16 << 20
 _LAST_CHARACTER = "\U0010ffff"
-
-
-class StoreFailure(ShardwrightError):
-    """The service failed even after retries. It is no OSError, so that nothing takes it for a fault of one input."""
 
 
 class Page(NamedTuple):

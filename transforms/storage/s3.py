@@ -12,9 +12,9 @@ import urllib3
 from botocore import exceptions as boto_errors
 from botocore.config import Config
 
-from ..errors import UsageError
+from ..errors import StoreError, UsageError
 from .base import Stat
-from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, StoreFailure, forbidden, missing
+from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, forbidden, missing
 
 ATTEMPTS = 10
 _BROKEN_BODY = (boto_errors.HTTPClientError, boto_errors.IncompleteReadError, urllib3.exceptions.HTTPError)
@@ -82,7 +82,7 @@ class S3Store(ObjectStore):
         # Other refusals, such as an expired token or a wrong clock, say nothing about this object.
         if _code(error) == "AccessDenied":
             return forbidden(path)
-        return StoreFailure(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None
+        return StoreError(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None
 
 
 def _code(error: Exception) -> str | None:
