@@ -4,9 +4,11 @@
 """
 
 import contextlib
+import graphlib
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
@@ -17,6 +19,16 @@ from transforms.errors import UsageError
 from transforms.progress import Listener
 
 from .workers import WorkerPool
+
+
+class _Runner(FnApiRunner):
+    def run_stages(self, context: Any, stages: list[Any]) -> Any:
+        """Beam takes the first stage that has a PCollection for the one that makes it, but may sort a reader first.
+
+        A PCollection that is both a main and a side input then reaches the latter empty, in some runs.
+        """
+        before = {stage: stage.must_follow & set(stages) for stage in stages}
+        return super().run_stages(context, list(graphlib.TopologicalSorter(before).static_order()))
 
 
 def run_locally(
@@ -38,7 +50,7 @@ def run_locally(
             progress.listener, environment = listener, None
         else:
             environment = stack.enter_context(WorkerPool(workers, listener, may_fork)).environment
-        pipeline = beam.Pipeline(FnApiRunner(environment), options)
+        pipeline = beam.Pipeline(_Runner(environment), options)
         build(pipeline)
         pipeline.run(test_runner_api=False)
 
