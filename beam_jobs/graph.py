@@ -38,12 +38,12 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
     build = inventory | "Decide" >> Each(
         lambda found: _decide(job, digest(all_settings, found.files, found.digest), found)
     )
-    context = build | "LoadContext" >> Each(lambda _: [spool.parcel(job.load_context())])
+    context = job.gather_context(files, build) | "PackContext" >> Each(lambda loaded: [spool.parcel(loaded)])
     run = Run(build, context, spool)
     tasks = job.select(files | "UnlessUpToDate" >> only_if(build), run)
 
     scan = Scan(job.scan, context, folder=workspace.work("scan"), settings=scan_settings, spool=spool)
-    examples, ledger = (thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan
+    examples, ledger = job.screen((thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan, run)
     ledger = build | "Account" >> Each(
         lambda _, found, ledgers: [_account(job, found, ledgers)],
         beam.pvalue.AsSingleton(inventory),
@@ -56,7 +56,9 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
     plan = examples | "Plan" >> PlanShards(
         contents, about.layout, seed=seed, spec=job.split, sizes=job.record_sizes, spool=spool
     )
-    receipts = examples | "Write" >> WriteShards(job.writer(), plan, contents, build, spool=spool)
+    receipts = examples | "Write" >> WriteShards(
+        job.writer(), plan, contents, build, sizes=job.record_sizes, spool=spool
+    )
     duplicates = examples | "Duplicates" >> FindDuplicates(spool)
     build | "Publish" >> Publish(
         about, receipts=receipts, plan=plan, contents=contents, ledger=ledger, duplicates=duplicates

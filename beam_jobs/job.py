@@ -14,7 +14,7 @@ from transforms.columns import SIZE, numbers
 from transforms.contents import Contents
 from transforms.example import Columns
 from transforms.regroup import Each
-from transforms.scan import Findings
+from transforms.scan import Findings, Scanned
 from transforms.split_spec import SplitSpec
 from transforms.write import RecordWriter, ShardWriter
 
@@ -68,6 +68,10 @@ class Job(abc.ABC, Generic[OptionsT]):
         """What every scan needs, such as a class file. It must fit one worker."""
         return None
 
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        """The context, for the one element of `start`. Override this where it depends on the listed files."""
+        return start | "LoadContext" >> Each(lambda _: [self.load_context()])
+
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         """Batches of listed files -> batches of tasks, judged by names alone. See `transforms.scan.Scan`."""
         return files
@@ -75,6 +79,10 @@ class Job(abc.ABC, Generic[OptionsT]):
     @abc.abstractmethod
     def scan(self, tasks: pa.Table, context: Any, findings: Findings) -> pa.Table | None:
         """Checks the tasks, and gives a row for each example: see `transforms.columns`. No row holds a payload."""
+
+    def screen(self, scanned: Scanned, run: Run) -> Scanned:
+        """Rejects what no single scan can see, such as a repeated key."""
+        return scanned
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
         """Batches of examples, with their `_split` -> one Contents. Override this or `describe`."""

@@ -1,6 +1,7 @@
 """What Fit learns, and what Write leaves behind."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import xxhash
@@ -23,7 +24,7 @@ class Contents:
     """
 
     schema: Schema
-    vocabularies: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    vocabularies: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
     files: dict[str, bytes] = dataclasses.field(default_factory=dict)
     report: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -75,7 +75,7 @@ def _publish(
             for line in reject_lines(ledger.reject_table()):
                 rejects.write(line)
         files = {
-            f"vocab/{field}.json": storage.json_bytes(tokens, None)
+            f"vocab/{field}.json": storage.json_bytes(list(tokens), None)
             for field, tokens in contents.value.vocabularies.items()
         }
         files |= contents.value.files | {REPORT: storage.json_bytes(report)}

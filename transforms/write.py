@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from . import progress
 from .batch import INLINE, Parcel, Rows, Spool, as_table
-from .columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts
+from .columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts, with_column
 from .contents import Contents, Receipt, file_entry, new_checksum
 from .example import Columns
 from .plan import Plan, Shard
@@ -35,7 +35,7 @@ class ShardWriter(Protocol):
 class WriteShards(beam.PTransform):
     """Batches with `_split` -> a Receipt for each shard. One that an earlier try staged is not written again.
 
-    `plan` and `contents` each hold one Parcel, and `build` one Build.
+    `plan` and `contents` each hold one Parcel, and `build` one Build. `sizes` is as in PlanShards.
     """
 
     def __init__(
@@ -45,14 +45,15 @@ class WriteShards(beam.PTransform):
         contents: beam.PCollection,
         build: beam.PCollection,
         *,
+        sizes: Callable[[pa.Table, Contents], np.ndarray] | None = None,
         spool: Spool = INLINE,
     ) -> None:
         super().__init__()
-        self._writer, self._spool = writer, spool
+        self._writer, self._sizes, self._spool = writer, sizes, spool
         self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, build)]
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
-        writer = self._writer
+        writer, sizes = self._writer, self._sizes
 
         def write(
             pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
@@ -62,7 +63,9 @@ class WriteShards(beam.PTransform):
             if receipt:
                 progress.advance(progress.WRITE, receipt.examples)
             else:
-                receipt = writer(number, plan.value.shards[number], _in_order(rows, plan.value), contents.value, build)
+                rows = _in_order(rows, plan.value)
+                rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
+                receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
                 build.save_receipt(receipt)
             return [receipt]
 
