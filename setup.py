@@ -12,12 +12,14 @@ setup(
     install_requires=[
         # The local runner builds on parts of FnApiRunner that are not public.
         "apache-beam>=2.76,<2.80",
+        "cityhash>=0.4.8",
         "cykooz-resizer>=4",
         "deflate>=0.9",
         "fastcrc>=0.5",
         "numpy>=2",
         "pillow>=12",
         "pyarrow>=20",
+        "python-dateutil>=2.8",
         "pywuffs>=2",
         "pyyaml>=6",
         "simplejpeg>=1.9",

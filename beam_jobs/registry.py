@@ -6,11 +6,14 @@ from typing import Any
 # NAME: (its package's prefix for the classes `options.XOptions` and `job.XJob`, what it does)
 JOBS = {
     "images": ("Images", "a folder of labelled images"),
+    "tables": ("Tables", "CSV, TSV and Parquet tables, as a config describes them"),
+    "movielens": ("MovieLens", "any edition of the MovieLens ratings"),
 }
 
 # NAME: (a module with `main(arguments: list[str]) -> None`, what it does)
 COMMANDS = {
     "demo": ("beam_jobs.demo", "draw some images and convert them"),
+    "draft-config": ("beam_jobs.tables.draft", "draft a config for the tables job"),
 }
 
 

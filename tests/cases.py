@@ -14,8 +14,43 @@ def images(folder):
     return {"input": folder, "split": "train=0.7,test=0.3", "max_rejects": 1}
 
 
+def tables(folder):
+    put(folder / "shops.csv", "shop,city\nnorth,Oslo\nsouth,Rome\n")
+    rows = [f"{n},{['north', 'south'][n % 2]},{n / 4},tag{n % 3}|tag{n % 5}" for n in range(40)]
+    put(folder / "sales.csv", "\n".join(["id,shop,price,tags", *rows, rows[3]]))
+    config = """
+        main: sales
+        tables:
+          sales:
+            file: sales.csv
+            key: id
+            join: {shops: shop}
+            fields:
+              - {column: id, type: id}
+              - {column: shop, type: embedding}
+              - {column: price, type: float}
+              - {column: tags, type: embedding, dict: {delimiter: "|"}}
+          shops:
+            file: shops.csv
+            key: shop
+            fields: [{column: shop, type: text}, {column: city, type: one_hot_dense}]
+    """
+    options = {"config": put(folder / "config.yaml", config), "split": "train=0.7,test=0.3", "max_rejects": 1}
+    return {"input": folder, **options}
+
+
+def movielens(folder):
+    put(folder / "movies.dat", "1::Café (1999)::Drama|War\n5::Up (2009)::Comedy\n".encode("latin-1"))
+    put(folder / "users.dat", "".join(f"{user}::{'FM'[user % 2]}::25::{user % 3}::01234\n" for user in range(20)))
+    ratings = [f"{user}::{movie}::{user % 5 + 1}::{978300000 + user}\n" for user in range(20) for movie in (1, 5)]
+    put(folder / "ratings.dat", "".join(ratings) + "1::404::3::978300000\n")
+    return {"input": folder, "split": "train=0.7,test=0.3", "max_rejects": 1}
+
+
 CASES = {
     "images": images,
+    "tables": tables,
+    "movielens": movielens,
 }
 
 

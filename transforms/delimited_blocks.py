@@ -46,6 +46,12 @@ class Cells(NamedTuple):
     columns: dict[int, pa.Array]
     bad_rows: list[BadRow]
 
+    def head(self, rows: int) -> "Cells":
+        if rows >= len(self.lines):
+            return self
+        columns = {position: column[:rows] for position, column in self.columns.items()}
+        return Cells(self.lines[:rows], columns, [row for row in self.bad_rows if row.line < self.lines[rows]])
+
 
 @dataclass(frozen=True)
 class TextFile:
@@ -163,30 +169,39 @@ def _parse_regular(data: bytes, line: int, dialect: Dialect, quoted: bool, wante
     quotes = _find(data, _QUOTE) if quoted and len(dialect.delimiter) == 1 else np.empty(0, np.int64)
     if len(quotes) % 2 or not _are_regular(quotes, data, delimiter):
         return None
-    if len(delimiter) > 1 or dialect.delimiter == ONE_COLUMN:
-        if _SPARE_DELIMITER in data or len(quotes):
-            return None
-        data = data if dialect.delimiter == ONE_COLUMN else data.replace(delimiter, _SPARE_DELIMITER)
-        delimiter = _SPARE_DELIMITER
-    names = [str(position) for position in range(width)]
-    types = {names[position]: pa.string() for position in wanted}
+    columns = None
+    if len(set(delimiter)) == 1 and dialect.delimiter != ONE_COLUMN:
+        columns = _read_columns(data, delimiter, width, wanted, len(quotes) > 0)
+    if columns is None and (len(delimiter) > 1 or width == 1) and not len(quotes) and _SPARE_DELIMITER not in data:
+        replaced = data if dialect.delimiter == ONE_COLUMN else data.replace(delimiter, _SPARE_DELIMITER)
+        columns = _read_columns(replaced, _SPARE_DELIMITER, width, wanted, False)
+    if columns is None or _has_blank_row(columns.values()):
+        return None
+    rows = len(columns[min(wanted)])
+    if rows == _count_lines(data) + (data[-1] not in (_LF, _CR)):
+        return Cells(np.arange(line, line + rows), columns, [])
+    return Cells(line + _row_lines(data, quotes), columns, [])
+
+
+def _read_columns(
+    data: bytes, delimiter: bytes, width: int, wanted: Collection[int], quoted: bool
+) -> dict[int, pa.Array] | None:
+    """Arrow splits on one byte, so it reads `::` as two colons around a column that has to be empty."""
+    names = [str(position) for position in range((width - 1) * len(delimiter) + 1)]
+    cells = names[:: len(delimiter)]
+    types = {cells[position]: pa.string() for position in wanted} | dict.fromkeys(set(names) - set(cells), pa.null())
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter.decode(), quote_char='"' if len(quotes) else False, newlines_in_values=True
+            pyarrow.csv.ParseOptions(delimiter=chr(delimiter[0]), quote_char=quoted and '"', newlines_in_values=quoted),
+            pyarrow.csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=[""], check_utf8=False
             ),
-            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None
-    columns = {position: one_array(table[names[position]]) for position in wanted}
-    if _has_blank_row(columns.values()):
-        return None
-    if len(table) == _count_lines(data) + (data[-1] not in (_LF, _CR)):
-        return Cells(np.arange(line, line + len(table)), columns, [])
-    return Cells(line + _row_lines(data, quotes), columns, [])
+    return {position: one_array(table[cells[position]]) for position in wanted}
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:

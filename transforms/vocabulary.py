@@ -1,8 +1,9 @@
 """Vocabularies: tokens counted by a combiner, and their ids."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -23,7 +24,7 @@ _SORT_KEYS = {
 }
 
 
-class Vocabulary:
+class Vocabulary(Sequence):
     """Tokens whose positions are their ids. A token of None stands for all unknown tokens."""
 
     def __init__(self, tokens: Sequence[str | None] | pa.Array) -> None:
@@ -31,6 +32,12 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.array)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[index].to_pylist() if isinstance(index, slice) else self.array[index].as_py()
+
+    def __iter__(self) -> Iterator[str | None]:
+        return iter(self.array.to_pylist())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and self.array.equals(other.array)
@@ -134,6 +141,9 @@ class CountTokens(beam.CombineFn):
                     self.add_input(merged, {field: table})
         return merged
 
+    def compact(self, parts: dict[str, list[pa.Table]]) -> dict[str, list[pa.Table]]:
+        return {field: [merge_counts(tables)] if len(tables) > 1 else tables for field, tables in parts.items()}
+
     def extract_output(self, parts: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
         return {field: merge_counts(tables) for field, tables in parts.items()}
 
@@ -160,9 +170,13 @@ class BuildVocabulary(beam.PTransform):
         )
 
 
+def has_vocabulary(dataset: str, field: str) -> bool:
+    return storage.stat(_path(dataset, field)) is not None
+
+
 def read_vocabulary(dataset: str, field: str) -> Vocabulary:
     """The vocabulary that an earlier run wrote for a field."""
-    path = storage.join(dataset, "vocab", f"{field}.json")
+    path = _path(dataset, field)
     try:
         tokens = storage.read_json(path)
     except (ValueError, RecursionError) as error:
@@ -175,6 +189,10 @@ def read_vocabulary(dataset: str, field: str) -> Vocabulary:
     if pc.count_distinct(vocabulary.array, mode="all").as_py() < len(vocabulary):
         raise DataError(f"{path} lists a token twice")
     return vocabulary
+
+
+def _path(dataset: str, field: str) -> str:
+    return storage.join(dataset, "vocab", f"{field}.json")
 
 
 def _with_all_columns(table: pa.Table) -> pa.Table:

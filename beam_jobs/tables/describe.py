@@ -1,0 +1,74 @@
+"""What a table job publishes beside its records."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from transforms.batch import Batch, gather
+from transforms.columns import ID
+from transforms.contents import Contents
+from transforms.tables.catalog import Catalog
+from transforms.tables.config import Config, Table
+from transforms.tables.fitting import Survey, fit_vocabulary
+from transforms.tables.meta_bin import meta_bin
+from transforms.tables.records import Encoder
+from transforms.tables.serving import export_transform
+from transforms.vocabulary import Vocabulary, has_vocabulary, read_vocabulary
+
+from .options import RowOptions
+
+_NOTES_SHOWN = 10
+
+
+def needs_all_rows(config: Config, options: RowOptions) -> bool:
+    return config.main is None and bool(_pickled_tables(config, options))
+
+
+def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequence[Batch]) -> Contents:
+    config, earlier = catalog.config, options.vocab_from
+    vocabularies, tokens = {}, {}
+    for field in config.features:
+        if field.rule:
+            kept = read_vocabulary(earlier, field.name) if earlier and has_vocabulary(earlier, field.name) else None
+            vocabularies[field.name], tokens[field.name] = fit_vocabulary(field, survey, kept, options.extend_vocab)
+
+    files = {}
+    if pickled := _pickled_tables(config, options):
+        values = {side.table: pa.table(side.values) for side in catalog.sides}
+        values |= dict(catalog.by_table(gather(rows).sort_by(ID))) if rows else {}
+        files["meta.bin"] = meta_bin({table: values.get(table) for table in pickled}, vocabularies, survey.ranges)
+    if options.export_transform and not options.preview:
+        files |= dict(export_transform(config.features, vocabularies))
+
+    id_fields = [field.name for table in config.tables for field in table.fields if field.type == "id"]
+    ranges = {name: survey.ranges[name] for name in id_fields if name in survey.ranges}
+    ids = {name: {"min": least, "max": most, "count": count} for name, (least, most, count) in ranges.items()}
+    return Contents(
+        Encoder(catalog, vocabularies, survey.ranges).schema,
+        vocabularies,
+        files,
+        report={"tokens": tokens, "ids": ids},
+        notes=_notes(catalog, vocabularies, tokens),
+        state=Encoder(catalog, vocabularies, survey.ranges),
+    )
+
+
+def _pickled_tables(config: Config, options: RowOptions) -> list[Table]:
+    keyed = [table for table in config.tables if table.name != config.main and len(table.key) == 1]
+    return [] if options.no_meta_bin else keyed
+
+
+def _notes(catalog: Catalog, vocabularies: dict[str, Vocabulary], tokens: dict[str, dict[str, int]]) -> list[str]:
+    notes = [
+        f"joined: {side.table.name} ({len(side.values):,} rows) by {side.table.joined_on}" for side in catalog.sides
+    ]
+    described = []
+    for name in sorted(tokens, key=lambda name: not tokens[name]["unknown"]):
+        new, unknown = tokens[name]["new"], tokens[name]["unknown"]
+        remarks = [f"{new:,} new"] * bool(new)
+        remarks += [f"{unknown:,} unknown, given id {vocabularies[name].unknown_id}"] * bool(unknown)
+        described.append(f"{name} {len(vocabularies[name]):,}" + (f" ({'; '.join(remarks)})" if remarks else ""))
+    if described:
+        more = f" and {len(described) - _NOTES_SHOWN} more" if len(described) > _NOTES_SHOWN else ""
+        notes.append(f"vocabularies: {', '.join(described[:_NOTES_SHOWN])}{more}")
+    return notes

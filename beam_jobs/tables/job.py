@@ -1,0 +1,112 @@
+"""The `tables` job."""
+
+import abc
+import dataclasses
+import itertools
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from transforms import storage
+from transforms.batch import Batch, Parcel, gather
+from transforms.contents import Contents
+from transforms.example import Columns
+from transforms.regroup import Each, Spread
+from transforms.scan import Findings, Scanned
+from transforms.tables.catalog import Catalog, load_catalog, matches
+from transforms.tables.config import Config
+from transforms.tables.config_node import read_document
+from transforms.tables.config_parser import parse_config
+from transforms.tables.fitting import Survey, SurveyTables
+from transforms.tables.repeats import RejectRepeatedKeys
+from transforms.tables.scanning import cut_tasks, scan_tasks
+
+from ..job import Job, Run
+from .checks import check_options, steering_fields
+from .describe import describe, needs_all_rows
+from .options import RowOptions, TablesOptions
+
+RowOptionsT = TypeVar("RowOptionsT", bound=RowOptions)
+
+
+class RowJob(Job[RowOptionsT]):
+    """A job that a table config describes."""
+
+    def __init__(self, options: RowOptionsT) -> None:
+        super().__init__(options)
+        self.config = self.read_config()
+        self._steering = steering_fields(self.config, options)
+        check_options(self.config, options)
+
+    @abc.abstractmethod
+    def read_config(self) -> Config: ...
+
+    def wants(self, path: str) -> bool:
+        keys = [path.removeprefix(root + "/") if path != root else posixpath.basename(path) for root in self.roots()]
+        return any(matches(name, key) for table in self.config.tables for name in table.source.names for key in keys)
+
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        def load(_: object, listing: list[Batch]) -> list[Catalog]:
+            return [load_catalog(self.config, gather(listing), self.options.encoding)]
+
+        return start | "LoadCatalog" >> Each(load, beam.pvalue.AsList(files))
+
+    def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        spool, catalog = run.spool, beam.pvalue.AsSingleton(run.context)
+
+        def entries(batch: Batch, parcel: Parcel[Catalog]) -> Iterator[tuple[int, int]]:
+            stamps = {os.fsdecode(file["path"]): file["stamp"] for file in batch.table.to_pylist()}
+            for number, (table, file, _) in enumerate(parcel.value.entries):
+                if file.path in stamps and not table.joined_on:
+                    yield number, stamps[file.path]
+
+        def cut(entry: tuple[int, int], parcel: Parcel[Catalog]) -> Iterator[Batch]:
+            tasks = cut_tasks(parcel.value, *entry)
+            return map(spool.batch, itertools.islice(tasks, 1 if self.options.preview else None))
+
+        return (
+            files | "Entries" >> Each(entries, catalog) | "SpreadFiles" >> Spread() | "CutFiles" >> Each(cut, catalog)
+        )
+
+    def scan(self, tasks: pa.Table, context: Catalog, findings: Findings) -> pa.Table | None:
+        return scan_tasks(tasks, context, findings, self._steering, self.options.preview)
+
+    def screen(self, scanned: Scanned, run: Run) -> Scanned:
+        if not any(table.key for table in self.config.written):
+            return scanned
+        examples, ledger = scanned.examples | RejectRepeatedKeys(run.context, run.spool)
+        return Scanned(examples, (scanned.ledger, ledger) | "BothLedgers" >> beam.Flatten())
+
+    def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        def contents(survey: Survey, catalog: Parcel[Catalog], rows: Sequence[Batch] = ()) -> list[Contents]:
+            return [describe(self.options, catalog.value, survey, rows)]
+
+        sides = [beam.pvalue.AsSingleton(run.context)]
+        if needs_all_rows(self.config, self.options):
+            sides.append(beam.pvalue.AsList(examples))
+        return examples | SurveyTables(run.context, self.split.train) | "Describe" >> Each(contents, *sides)
+
+    def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
+        return contents.state.sizes(examples)
+
+    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+        return contents.state.encode(examples)
+
+
+class TablesJob(RowJob[TablesOptions]):
+    name = "tables"
+    options_type = TablesOptions
+
+    def read_config(self) -> Config:
+        config = parse_config(read_document(self.options.config), self.options.config)
+        [table, *others] = config.tables
+        if others or not all(map(storage.stat, self.options.input)):
+            return config
+        # Files that are given one by one can only be the lone table's, whatever the config calls them.
+        source = dataclasses.replace(table.source, names=("*",))
+        return dataclasses.replace(config, tables=(dataclasses.replace(table, source=source),))

@@ -1,0 +1,84 @@
+"""Which listed file belongs to which table, and what every scan needs to know."""
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import ID, SOURCE, numbers
+from ..errors import DataError, UsageError
+from ..listing import UNREADABLE
+from .config import Config, Table
+from .sides import Side, load_side
+from .sources import TableFile, open_table_file
+
+_LINE_BITS = 32
+
+
+class Entry(NamedTuple):
+    table: Table
+    file: TableFile
+    source: bytes  # what reports call it
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A row's `_id` is its place: its file's number among the `entries`, and its line below the header."""
+
+    config: Config
+    entries: list[Entry]  # by table, then in the order of the config's names
+    sides: list[Side]
+
+    def places(self, number: int, lines: np.ndarray) -> np.ndarray:
+        entry = self.entries[number]
+        if len(lines) and lines[-1] >> _LINE_BITS:
+            raise DataError(f"{entry.file.path} has more than the limit of {1 << _LINE_BITS:,} lines; divide it")
+        return (lines + ((number << _LINE_BITS) - entry.file.first_line)).view(np.uint64)
+
+    def locate(self, place: int) -> tuple[Entry, int]:
+        """A row's file and line."""
+        entry = self.entries[place >> _LINE_BITS]
+        return entry, place % (1 << _LINE_BITS) + entry.file.first_line
+
+    @property
+    def token_room(self) -> int:
+        """How many tokens of one cell can be told apart, when a place and a token's index share 63 bits."""
+        return 1 << 63 - _LINE_BITS - len(self.entries).bit_length()
+
+    def by_table(self, rows: pa.Table) -> list[tuple[Table, pa.Table]]:
+        tables = self.config.written
+        if len(tables) == 1:
+            return [(tables[0], rows)]
+        owners = np.array([self.config.tables.index(entry.table) for entry in self.entries])
+        owner = owners[numbers(rows, ID) >> _LINE_BITS]
+        return [(self.config.tables[number], rows.filter(owner == number)) for number in np.unique(owner)]
+
+
+def matches(pattern: str, key: str) -> bool:
+    """Whether a config's name stands for the file: as its name, as its folder, or by `*` and `?`."""
+    expression = re.escape(posixpath.normpath(pattern)).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+    # Spark and Hadoop leave markers such as _SUCCESS beside a table's parts.
+    return re.fullmatch(rf"{expression}(/(.*/)?[^_/][^/]*)?", key, re.DOTALL) is not None
+
+
+def load_catalog(config: Config, listing: pa.Table, encoding: str | None = None) -> Catalog:
+    """`listing` has all the files, as `ListFiles` gives them. `encoding` overrides the config's."""
+    files = listing.sort_by([("key", "ascending"), ("root", "ascending")]).to_pylist()
+    entries = []
+    for table in (*config.written, *config.sides):
+        chosen: dict[bytes, dict] = {}
+        for name in table.source.names:
+            found = {file["path"]: file for file in files if matches(name, os.fsdecode(file["key"]))}
+            if not found:
+                raise UsageError(f"the input has no file {name!r}, which the table {table.name!r} is read from")
+            chosen |= found
+        for path, file in chosen.items():
+            if file["stamp"] == UNREADABLE.stamp:
+                raise DataError(f"{os.fsdecode(path)} is a broken link, or no regular file that we may read")
+            entries.append(Entry(table, open_table_file(table, os.fsdecode(path), encoding), file[SOURCE]))
+    sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
+    return Catalog(config, entries, sides)
