@@ -60,9 +60,11 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
         job.writer(), plan, contents, build, sizes=job.record_sizes, spool=spool
     )
     duplicates = examples | "Duplicates" >> FindDuplicates(spool)
-    build | "Publish" >> Publish(
+    published = build | "Publish" >> Publish(
         about, receipts=receipts, plan=plan, contents=contents, ledger=ledger, duplicates=duplicates
     )
+    if type(job).finish is not Job.finish:  # a stage costs time, even an empty one
+        inventory | "Finish" >> beam.Map(lambda *_: job.finish(), beam.pvalue.AsList(published))
 
 
 def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:

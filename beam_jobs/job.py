@@ -102,3 +102,6 @@ class Job(abc.ABC, Generic[OptionsT]):
 
     def writer(self) -> ShardWriter:
         return RecordWriter(self.encode, self.options.compression)
+
+    def finish(self) -> None:
+        """Called once the output is whole, also if it was up to date. It must be safe to repeat."""

@@ -8,6 +8,8 @@ JOBS = {
     "images": ("Images", "a folder of labelled images"),
     "tables": ("Tables", "CSV, TSV and Parquet tables, as a config describes them"),
     "movielens": ("MovieLens", "any edition of the MovieLens ratings"),
+    "segmentation": ("Segmentation", "images with masks"),
+    "pages": ("Pages", "scanned pages, labelled as first or not"),
 }
 
 # NAME: (a module with `main(arguments: list[str]) -> None`, what it does)

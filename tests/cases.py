@@ -4,7 +4,7 @@ A case fills a folder, and gives the job's options. Its input has at least 20 ex
 unusable input, so its options allow one reject.
 """
 
-from tests.support import put, put_images
+from tests.support import put, put_images, put_mask
 
 
 def images(folder):
@@ -47,10 +47,28 @@ def movielens(folder):
     return {"input": folder, "split": "train=0.7,test=0.3", "max_rejects": 1}
 
 
+def segmentation(folder):
+    put(folder / "class_dict.csv", "name,r,g,b\nRoad,128,64,128\nVoid,0,0,0\n")
+    for n in range(24):
+        split = "train" if n % 3 else "val"
+        put_images(folder, [f"{split}/{n}.png"])
+        put_mask(folder / f"{split}_labels/{n}_L.png", seed=n, colours=[(128, 64, 128), (0, 0, 0)])
+    put_images(folder, ["train/orphan.png"])
+    return {"input": folder, "max_rejects": 1}
+
+
+def pages(folder):
+    put_images(folder, [f"box{n % 2}/letter{n}.{page:03}.png" for n in range(12) for page in (1, 2, 3)])
+    put(folder / "box0/empty.001.png", "")
+    return {"input": folder, "resize": "10x14", "split": "train=0.6,test=0.4", "max_rejects": 1}
+
+
 CASES = {
     "images": images,
     "tables": tables,
     "movielens": movielens,
+    "segmentation": segmentation,
+    "pages": pages,
 }
 
 

@@ -55,6 +55,15 @@ def put_images(folder, names):
     return Path(folder)
 
 
+def put_mask(path, seed, colours=None, size=(12, 8)):
+    """Gives the mask's ids. Without colours, the file holds the ids 0 to 2 themselves."""
+    ids = np.random.default_rng(seed).integers(0, len(colours) if colours else 3, size[::-1], np.uint8)
+    buffer = io.BytesIO()
+    Image.fromarray(np.array(colours, np.uint8)[ids] if colours else ids).save(buffer, "PNG")
+    put(path, buffer.getvalue())
+    return ids
+
+
 def read_json(folder, name):
     return json.loads((Path(folder) / name).read_bytes())
 

@@ -178,6 +178,8 @@ def test_masks_that_cannot_be_trusted_are_refused():
     assert reason_for(saved(PAINTED + 1)) == "unknown_colours"
     assert reason_for(saved(paletted(IDS, np.array(COLOURS) + 1))) == "unknown_colours"
     assert reason_for(saved(IDS.astype(np.uint16) * 100), Classes()) == "unknown_colours"
+    soft = Image.fromarray(np.pad(np.full((9, 9), 255, np.uint8), 20)).rotate(20, Image.Resampling.BILINEAR)
+    assert reason_for(saved(soft), Classes()) == "blended_mask"
     assert reason_for(saved(PAINTED), Classes()) == "no_class_colours"
     assert reason_for(saved(PAINTED, "JPEG")) == reason_for(saved(PAINTED, "WEBP")) == "lossy_mask"
     assert reason_for(saved(PAINTED), image=saved(PAINTED[1:])) == "size_mismatch"

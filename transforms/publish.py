@@ -1,6 +1,7 @@
 """The last step: describes the staged shards, and makes them the folder's data set."""
 
 import datetime
+import itertools
 import platform
 import secrets
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from . import __version__, storage
 from .batch import Parcel
 from .contents import Contents, Receipt
 from .duplicates import merge_duplicates
-from .errors import ShardwrightError
+from .errors import DataError, ShardwrightError
 from .manifest import REJECTS, REPORT, new_manifest
 from .plan import Plan
 from .regroup import Each
@@ -81,6 +82,7 @@ def _publish(
         files |= contents.value.files | {REPORT: storage.json_bytes(report)}
         manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
         manifest["files"].sort(key=lambda entry: entry["path"])
+        _check_distinct([entry["path"] for entry in manifest["files"]])
         workspace.publish(build, manifest, _facts_of_this_run())
     yield storage.read_json(workspace.path(REPORT))
 
@@ -137,6 +139,12 @@ def _check_account(report: dict[str, Any], manifest: dict[str, Any]) -> None:
     inputs, written = report["inputs"], sum(split["examples"] for split in manifest["splits"].values())
     if not inputs["written"] == written == inputs["found"] - inputs["rejected"] - inputs["left_out"]:
         raise ShardwrightError(f"{written:,} examples were written, which does not agree with {inputs}")
+
+
+def _check_distinct(sorted_paths: list[str]) -> None:
+    for path, following in itertools.pairwise(sorted_paths):
+        if path == following:
+            raise DataError(f"two inputs would both be written to {path}; rename one of them")
 
 
 def _facts_of_this_run() -> dict[str, Any]:

@@ -4,9 +4,9 @@ import dataclasses
 import os
 
 from transforms.errors import UsageError
-from transforms.imaging.sizing import MODES, Mode, Resize, parse_size
 
-from ..options import FileOptions, one_of, option, path, regex, whole_number
+from ..image_options import ImageFileOptions
+from ..options import one_of, option, path, regex, whole_number
 
 
 def _names_or_file(text: str) -> str:
@@ -19,7 +19,7 @@ def _cap(text: str) -> int | str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ImagesOptions(FileOptions):
+class ImagesOptions(ImageFileOptions):
     """Turns folders of images into TFRecords. Labels come from class folders, file names or a label file."""
 
     test_input: tuple[str, ...] = option((), "PATH", "a folder for the test split", path, role="run", repeated=True)
@@ -49,10 +49,6 @@ class ImagesOptions(FileOptions):
     balance: int | str | None = option(
         None, "N", "keep a seeded sample of N of each class (default: the smallest class's size)", _cap, bare="smallest"
     )
-    resize: tuple[int, int] | None = option(None, "WxH", "resize every image, anti-aliased", parse_size)
-    resize_mode: Mode = option("stretch", "|".join(MODES), "how to fit that size (default stretch)", one_of(*MODES))
-    max_side: int | None = option(None, "N", "shrink images whose longer side is over N", whole_number(1))
-    no_verify: bool = option(False, None, "skip the decode check, for trusted data")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,15 +60,10 @@ class ImagesOptions(FileOptions):
             "--file-column and --label-column need --label-file": (self.file_column or self.label_column)
             and not self.label_file,
             "give --unlabeled-test or --test-label-regex, not both": self.unlabeled_test and self.test_label_regex,
-            "--resize-mode needs --resize": self.resize_mode != "stretch" and not self.resize,
             "a folder cannot be both --input and --test-input": set(self.input) & set(self.test_input),
         }.items():
             if is_there:
                 raise UsageError(problem)
-
-    @property
-    def resizing(self) -> Resize | None:
-        return Resize(self.resize, self.resize_mode, self.max_side) if self.resize or self.max_side else None
 
     @property
     def _fixed_ids(self) -> tuple[str | None, ...]:

@@ -51,8 +51,8 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
     return grey
 
 
-def resized(pixels: np.ndarray, layout: Layout, reduction: int = 1) -> np.ndarray:
-    """Anti-aliased, padded with black. `reduction` is the factor by which the decoder has shrunk the image already."""
+def resized(pixels: np.ndarray, layout: Layout, reduction: int = 1, fill: int = 0) -> np.ndarray:
+    """Anti-aliased. `reduction` is the factor by which the decoder has shrunk the image already."""
     height, width = pixels.shape[:2]
     kind = simd.PixelType.U8x3 if pixels.ndim == 3 else simd.PixelType.U8
     left, top, box_width, box_height = (edge / reduction for edge in layout.box)
@@ -62,7 +62,7 @@ def resized(pixels: np.ndarray, layout: Layout, reduction: int = 1) -> np.ndarra
         simd.ImageData(width, height, kind, pixels.tobytes()), target, simd.ResizeOptions(_TRIANGLE, crop_box=box)
     )
     scaled = np.frombuffer(target.get_buffer(), np.uint8).reshape(layout.scaled[::-1] + pixels.shape[2:])
-    return _centred(scaled, layout, 0)
+    return _centred(scaled, layout, fill)
 
 
 def resized_nearest(ids: np.ndarray, layout: Layout, fill: int) -> np.ndarray:

@@ -44,6 +44,8 @@ class Png(Source):
         if self.kind == PALETTE and len(self._content(b"PLTE")) not in range(3, 769, 3):
             raise Unusable("corrupt", "the PNG lacks a valid palette")
         check_decodable(self.width, self.height)
+        if self.kind != PALETTE:
+            self._chunks.pop(b"PLTE", None)
         if self.kind in (GREY_ALPHA, RGB_ALPHA):
             self._chunks.pop(b"tRNS", None)
         self.has_alpha = self.kind in (GREY_ALPHA, RGB_ALPHA) or b"tRNS" in self._chunks

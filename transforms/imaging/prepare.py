@@ -52,11 +52,11 @@ def prepare_source(source: Source, resize: Resize | None = None, verify: bool = 
     return png.encode(pixels), reason
 
 
-def render(source: Source, layout: Layout | None = None) -> np.ndarray:
-    """Upright grey or RGB pixels."""
+def render(source: Source, layout: Layout | None = None, fill: int = 0) -> np.ndarray:
+    """Upright grey or RGB pixels. `fill` is the grey level of any padding."""
     if layout is None:
         return upright(source.decode(), source.orientation)
     spare = min(layout.box[2] / layout.scaled[0], layout.box[3] / layout.scaled[1])
     # The decoder's own reduction is a plain average, so a factor is left for the anti-aliasing filter.
     reduction = next((factor for factor in source.reductions if factor * 1.4 <= spare), 1)
-    return resized(upright(source.decode(reduction), source.orientation), layout, reduction)
+    return resized(upright(source.decode(reduction), source.orientation), layout, reduction, fill)

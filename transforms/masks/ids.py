@@ -48,6 +48,8 @@ def read_mask(source: Source, classes: Classes) -> Mask:
     unknown_pixels = int(areas[unknown].sum())
     if unknown_pixels * 2 > pixels.size or (unknown_pixels and not classes.names):
         raise _unexplained(shades, int(np.argmax(areas * unknown)), unknown_pixels / pixels.size, classes)
+    if palette is None and not classes.names and _is_blended(ids, areas):
+        raise Unusable("blended_mask", "greys between black and white would each become a class; give a --class-file")
     ids[unknown] = classes.void
     counts = np.bincount(ids, areas, MAX_CLASSES).astype(np.int64)
     return Mask(np.repeat(ids.astype(np.uint8)[run_shades], lengths).reshape(pixels.shape), counts, unknown_pixels)
@@ -118,6 +120,13 @@ def _best_reading(shades: _Shades, areas: np.ndarray, classes: Classes) -> np.nd
     prefers_colour = shades.is_coloured or only_greys or _WHITE in shades.colours[by_colour != _UNKNOWN]
     readings = (by_colour, by_value) if prefers_colour else (by_value, by_colour)
     return min(readings, key=lambda ids: areas[ids == _UNKNOWN].sum())
+
+
+def _is_blended(levels: np.ndarray, areas: np.ndarray) -> bool:
+    """Whether this is black and white with soft edges: traces of grey levels from all over the range."""
+    between = (levels > 0) & (levels < 255)
+    is_spread = len(np.unique(levels[between] // 64)) == 4
+    return is_spread and areas[between].sum() * 4 < areas.sum() and areas[between].max() * 20 < areas.sum()
 
 
 def _look_up(keys: np.ndarray, table: dict[int, int]) -> np.ndarray:

@@ -1,0 +1,95 @@
+"""The `pages` job."""
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import columns as col
+from transforms.balance import BalanceClasses
+from transforms.blobs import Blob, blob_column, read_blobs
+from transforms.contents import Contents
+from transforms.example import Columns
+from transforms.hashing import hash_bytes
+from transforms.imaging import png
+from transforms.imaging.formats import is_image
+from transforms.imaging.pixels import to_grey
+from transforms.imaging.prepare import open_image, render
+from transforms.imaging.sizing import Resize
+from transforms.regroup import Each, PartitionBy, only_if
+from transforms.scan import Findings, scan_files
+from transforms.schema import Feature, Schema
+
+from ..file_job import FileJob, each_table
+from ..job import Run
+from .names import FIRST, LABELS, check_whole_documents, label_pages
+from .options import PagesOptions
+
+_PAPER = 255
+
+
+class PagesJob(FileJob[PagesOptions]):
+    name = "pages"
+    options_type = PagesOptions
+    default_split = "train=1.0"
+
+    def wants(self, path: str) -> bool:
+        return is_image(path)
+
+    def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        options, cap = self.options, self.options.max_other_pages
+        files = self.with_listed_splits(files, run)
+        files |= "Label" >> each_table(lambda table: label_pages(table, options), run.spool)
+        files = self.with_groups(files, run)
+        if cap == "off":
+            return files
+        count = cap if isinstance(cap, int) else None
+        return files | BalanceClasses(count, reference=FIRST, seed=options.seed, spool=run.spool)
+
+    def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
+        width, height = self.options.resize
+        resize = Resize((width, height), self.options.resize_mode)
+
+        def check(path: bytes, data: bytes) -> tuple[int, Blob]:
+            """Gives an image of the right size. Decoding that in `encode` costs less than saving raw pixels."""
+            source, content = open_image(data), hash_bytes(data)
+            layout = resize.layout(*source.upright_size)
+            if layout or source.obstacle():
+                return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
+            source.verify()
+            return content, (path, 0, len(data), content)
+
+        usable, results = scan_files(tasks, findings, check)
+        if not results:
+            return None
+        contents, blobs = zip(*results, strict=True)
+        return self.examples(usable, contents, width * height, image=blob_column(blobs))
+
+    def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        contents = super().fit(examples, run)
+        if not self.options.split_list:
+            return contents
+        checked = examples | PartitionBy(col.GROUP, spool=run.spool) | "Check" >> Each(check_whole_documents)
+        return contents | "IfWhole" >> only_if(checked)
+
+    def describe(self, context: None) -> Contents:
+        width, height = self.options.resize
+        features = [
+            *(Feature(name, "int64") for name in ("height", "width", "channels")),
+            Feature("label", "int64", vocabulary="label"),
+            Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1)),
+            Feature("key", "bytes", content="text"),
+        ]
+        return Contents(Schema(features), {"label": LABELS}, has_classes=True)
+
+    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+        width, height = self.options.resize
+        pixels = np.empty((len(examples), height, width), np.uint8)
+        for row, data in enumerate(read_blobs(examples["image"])):
+            pixels[row] = to_grey(render(open_image(data)))
+        offsets = np.arange(len(examples) + 1, dtype=np.int32) * (width * height)
+        raw = pa.Array.from_buffers(pa.binary(), len(examples), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
+        sizes = {"height": height, "width": width, "channels": 1}
+        columns = {name: np.full(len(examples), size) for name, size in sizes.items()}
+        label = pc.index_in(examples[col.LABEL], pa.array(LABELS))
+        return columns | {"label": label, "image_raw": raw, "key": examples["key"]}

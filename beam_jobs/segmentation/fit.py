@@ -1,0 +1,119 @@
+"""What the `segmentation` job learns from all its examples, and the files that say so."""
+
+import json
+import os
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import columns as col
+from transforms import storage
+from transforms.contents import Contents
+from transforms.errors import DataError
+from transforms.masks.classes import IGNORE, Classes
+from transforms.masks.pairing import MASK
+from transforms.masks.statistics import Tally
+from transforms.schema import Feature, Schema
+from transforms.split import in_split
+from transforms.split_spec import is_train
+
+from .options import SegmentationOptions
+
+STEP_REPORTS = ("preprocessing_report.json", "class_dict.json")
+_FIELD = "class"
+
+
+class Survey(NamedTuple):
+    tallies: dict[str, Tally]  # by split
+    sizes: set[tuple[int, int]]  # two are enough to know that they vary
+    unknown: Counter[bytes]  # pixels, by mask file
+    converted: Counter[str]
+
+    @staticmethod
+    def of(table: pa.Table) -> "Survey":
+        names = table[col.SPLIT].combine_chunks().dictionary.to_pylist()
+        tallies = {name: Tally.of(rows["counts"]) for name in names if len(rows := in_split(table, name))}
+        table = table.filter(table[col.SPLIT].is_valid())
+        flawed = table.filter(pc.greater(table["unknown"], 0))
+        return Survey(
+            tallies,
+            set(zip(table["height"].to_pylist(), table["width"].to_pylist(), strict=True)),
+            Counter(dict(zip(flawed[MASK + col.SOURCE].to_pylist(), flawed["unknown"].to_pylist(), strict=True))),
+            Counter(table["converted"].drop_null().to_pylist()),
+        )
+
+    @staticmethod
+    def merge(parts: "list[Survey]") -> "Survey":
+        names = sorted({name for part in parts for name in part.tallies})
+        return Survey(
+            {name: Tally.merge([part.tallies[name] for part in parts if name in part.tallies]) for name in names},
+            set(sorted(set().union(*(part.sizes for part in parts)))[:2]),
+            sum((part.unknown for part in parts), Counter()),
+            sum((part.converted for part in parts), Counter()),
+        )
+
+
+def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> Contents:
+    seen = np.flatnonzero(Tally.merge(list(survey.tallies.values())).pixels).tolist()
+    if seen == [0, IGNORE] and not classes.colours and options.void is None and len(classes.names) <= IGNORE:
+        raise DataError(
+            "the masks hold only 0 and 255, and 255 means void, which leaves one class. If 255 is a class, give a "
+            "--class-file with the lines 'background,0' and 'object,255'. If it is void, add --void 255."
+        )
+    names = list(classes.names) or [str(id_) for id_ in range(max(set(seen) - {classes.void}, default=0) + 1)]
+    height, width = min(survey.sizes) if len(survey.sizes) == 1 else (None, None)
+    features = [
+        Feature("image", "bytes", content="image", decoded_shape=(height, width, 3)),
+        Feature("mask", "bytes", content="mask", decoded_shape=(height, width, 1), vocabulary=_FIELD),
+        Feature("height", "int64"),
+        Feature("width", "int64"),
+        Feature("key", "bytes", content="text"),
+    ]
+    unknown = {os.fsdecode(source): pixels for source, pixels in sorted(survey.unknown.items())}
+    files = _step_reports(survey, names, classes)
+    files["class_stats.json"] = storage.json_bytes(_class_stats(survey, names, classes.void))
+    files["unknown_pixels.json"] = storage.json_bytes(unknown)
+
+    void_name = f" ({names[classes.void]})" if classes.void < len(classes.names) else ""
+    origin = "the class file" if classes.names else "the masks' own values"
+    notes = [f"classes: {len(names)}, from {origin}; void is {classes.void}{void_name}"]
+    if unknown:
+        notes.append(
+            f"{survey.unknown.total():,} pixels in {len(unknown):,} masks match no class and became void; "
+            "see unknown_pixels.json"
+        )
+    converted = dict(sorted(survey.converted.items()))
+    if converted:
+        notes.append("converted: " + ", ".join(f"{count:,} {reason}" for reason, count in converted.items()))
+    report = {
+        "void_id": classes.void,
+        "unknown_pixels": {"masks": len(unknown), "pixels": survey.unknown.total()},
+        "converted": converted,
+    }
+    return Contents(Schema(features), {_FIELD: names}, files, report, notes)
+
+
+def _step_reports(survey: Survey, names: list[str], classes: Classes) -> dict[str, bytes]:
+    """Later steps of a SageMaker pipeline read these, so their form is fixed."""
+    sizes = dict.fromkeys(("train", "val", "test"), 0) | {name: t.masks for name, t in sorted(survey.tallies.items())}
+    report = {"preprocessing": {"dataset": {f"num_{name}_samples": size for name, size in sizes.items()}}}
+    class_dict = dict(enumerate(zip(names, classes.colours or [None] * len(names), strict=True)))
+    texts = (json.dumps(content, indent=2).encode() for content in (report, class_dict))
+    return dict(zip(STEP_REPORTS, texts, strict=True))
+
+
+def _class_stats(survey: Survey, names: list[str], void: int) -> dict[str, object]:
+    train = Tally.merge([tally for name, tally in survey.tallies.items() if is_train(name)])
+    splits = {
+        name: {
+            "pixels": tally.pixels[: len(names)].tolist(),
+            "masks": tally.masks_with[: len(names)].tolist(),
+            "void_pixels": int(tally.pixels[void]),
+        }
+        for name, tally in sorted(survey.tallies.items())
+    }
+    weights = train.weights(void)[: len(names)].round(6).tolist()
+    return {"classes": names, "void_id": void, "weights": weights, "splits": splits}
