@@ -18,6 +18,7 @@ setup(
         "fastcrc>=0.5",
         "numpy>=2",
         "pillow>=12",
+        "protobuf>=5",
         "pyarrow>=20",
         "python-dateutil>=2.8",
         "pywuffs>=2",

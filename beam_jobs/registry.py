@@ -15,6 +15,8 @@ JOBS = {
 # NAME: (a module with `main(arguments: list[str]) -> None`, what it does)
 COMMANDS = {
     "demo": ("beam_jobs.demo", "draw some images and convert them"),
+    "inspect": ("beam_jobs.reading.inspect", "show the splits, schema and sample records of any TFRecords"),
+    "verify": ("beam_jobs.reading.verify", "check a data set's every byte against its manifest"),
     "draft-config": ("beam_jobs.tables.draft", "draft a config for the tables job"),
 }
 
