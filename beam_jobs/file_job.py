@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from transforms import columns as col
 from transforms.batch import Batch, Rows, Spool, as_table
+from transforms.columns import decoded
 from transforms.errors import DataError, UsageError
 from transforms.hashing import combine, hash_column
 from transforms.name_list import Entry, MatchNames, NameList, read_lines
@@ -83,11 +84,6 @@ def each_table(change: Callable[..., pa.Table], spool: Spool, *sides: Any) -> be
         yield spool.batch(change(as_table(rows), *values))
 
     return Each(step, *sides)
-
-
-def decoded(names: pa.Array | pa.ChunkedArray) -> list[str]:
-    """File names as text."""
-    return os.fsdecode(b"\0".join(names.to_pylist())).split("\0") if len(names) else []
 
 
 def searcher(pattern: str, group: str) -> Callable[[str], str | None]:

@@ -3,13 +3,15 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from . import storage
+from .columns import decoded
 from .errors import DataError
-from .hashing import hash_bytes
+from .hashing import hash_bytes, hash_each
 from .storage.local import write_behind
 
 Blob = tuple[bytes, int, int, int]  # path, offset, length, hash
@@ -46,17 +48,14 @@ def blob_column(blobs: Sequence[Blob]) -> pa.StructArray:
 def read_blobs(column: pa.StructArray | pa.ChunkedArray) -> list[bytes]:
     """The bytes of each blob, checked against what Scan saw."""
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    raw_paths, offsets, lengths, hashes = (field.to_pylist() for field in column.flatten())
-    if not raw_paths:
-        return []
-    paths = os.fsdecode(b"\0".join(raw_paths)).split("\0")
-    payloads = []
-    for data, path, expected in zip(storage.read_many(paths, offsets, lengths), paths, hashes, strict=True):
-        if isinstance(data, PermissionError):
-            raise data
-        if isinstance(data, OSError) or hash_bytes(data) != expected:
-            raise changed(path)
-        payloads.append(data)
+    names, offsets, lengths, hashes = column.flatten()
+    paths = decoded(names)
+    payloads: list[Any] = list(storage.read_many(paths, offsets.to_numpy().tolist(), lengths.to_numpy().tolist()))
+    if set(map(type, payloads)) - {bytes}:
+        error = next(payload for payload in payloads if isinstance(payload, OSError))
+        raise error if isinstance(error, PermissionError) else changed(error.filename)
+    for row in np.flatnonzero(hash_each(payloads) != hashes.to_numpy()):
+        raise changed(paths[row])
     return payloads
 
 

@@ -1,5 +1,6 @@
 """The columns that the core reads. All others belong to the job, and reach its `encode` unchanged."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,11 @@ IGNORED = "ignored"
 
 def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
+
+
+def decoded(names: pa.Array | pa.ChunkedArray) -> list[str]:
+    """File names as text."""
+    return os.fsdecode(b"\0".join(names.to_pylist())).split("\0") if len(names) else []
 
 
 def optional(table: pa.Table, name: str, kind: pa.DataType) -> pa.Array:

@@ -75,14 +75,16 @@ class WriteDataset(beam.PTransform):
         examples = tables | "Fingerprint" >> Each(fingerprint)
         inventory = beam.pvalue.AsList(examples | "Digest" >> Each(_inventory) | "Inventory" >> Merge(Inventory.merge))
         build = tables.pipeline | beam.Impulse() | "Decide" >> Each(decide, inventory)
-        examples = examples | "UnlessUpToDate" >> only_if(build) | self._split
+        # A stock FnApiRunner can hand over an empty side input if the same PCollection is a later main input.
+        signal = build | "Signal" >> Each(lambda one: [one])
+        examples = examples | "UnlessUpToDate" >> only_if(signal) | self._split
         fitted = build | "Contents" >> Each(lambda _: [spool.parcel(contents)])
         ledger = build | "Ledger" >> Each(lambda _, found: [Ledger.of(usable=found[0].files)], inventory)
         plan = examples | PlanShards(fitted, about.layout, seed=seed, spec=about.spec, spool=spool)
         writer = RecordWriter(
             lambda rows, _: dict(zip(rows.column_names, rows.columns, strict=True)), about.layout.compression
         )
-        receipts = examples | WriteShards(writer, plan, fitted, build, spool=spool)
+        receipts = examples | WriteShards(writer, plan, fitted, signal, spool=spool)
         duplicates = examples | FindDuplicates(spool)
         return build | Publish(
             about, receipts=receipts, plan=plan, contents=fitted, ledger=ledger, duplicates=duplicates

@@ -1,10 +1,11 @@
 """Lists input folders, fanning out over subfolders and over the files of a large one."""
 
 import dataclasses
+import itertools
 import os
-import zlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -13,16 +14,17 @@ import pyarrow.compute as pc
 
 from . import storage
 from .batch import INLINE, Batch, Spool
-from .columns import SOURCE
+from .columns import SOURCE, decoded, numbers
 from .hashing import combine, hash_each
-from .regroup import Each, Merge, Spread
+from .regroup import Each, Merge, Spread, split_by_key
 from .storage import Stat
 
-_T = TypeVar("_T")
 _BATCH_FILES = 8192
 _PENDING_FILES = 500_000
 _WALKS = 256  # at most, from one folder
 _CLUTTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
+_CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(_CLUTTER)))})$"
+_STAT = ("size", "stamp")
 UNREADABLE = Stat(0, -1)  # a broken link, a pipe, a file that we may not look at
 
 
@@ -77,14 +79,9 @@ class ListFiles(beam.PTransform):
         return Listing(found.files, found.inventory | "Inventory" >> Merge(Inventory.merge))
 
 
-def deal(items: Sequence[_T], names: Iterable[bytes], hands: int) -> list[list[_T]]:
-    """Even shares, in a power of two. One item more or less changes one share, so saved work on the rest holds."""
-    if hands <= 1:
-        return [list(items)]
-    shares: list[list[_T]] = [[] for _ in range(1 << (hands - 1).bit_length())]
-    for item, name in zip(items, names, strict=True):
-        shares[zlib.crc32(name) % len(shares)].append(item)
-    return [share for share in shares if share]
+def deal(names: Iterable[bytes], hands: int) -> np.ndarray:
+    """A share for each name, of at least `hands`. One name more or less changes one share, so saved work holds."""
+    return hash_each(names) % np.uint64(1 << (hands - 1).bit_length())
 
 
 class _Place(NamedTuple):
@@ -101,8 +98,7 @@ class _Walk(NamedTuple):
 class _Names(NamedTuple):
     root: int
     base: str  # a key's path starts with this
-    keys: str  # joined by NULs, which is far quicker to pass on than a list
-    stats: dict[str, Stat]
+    keys: Batch | None  # `key`, and `size` and `stamp` where listing gave them
     ignored: int = 0
 
 
@@ -119,7 +115,7 @@ class _Lister:
                 yield from self.step(_Walk(root, [_Place("", ())]), False)
             else:
                 name = os.path.basename(path)
-                yield _Names(root, path.removesuffix(name), name, {})
+                yield from self._hand_out(root, path.removesuffix(name), [name], [])
 
     def step(self, work: _Walk | _Names, to_the_bottom: bool) -> Iterator[_Walk | _Names]:
         if isinstance(work, _Names):
@@ -128,7 +124,7 @@ class _Lister:
         base = storage.join(self.roots[work.root], "")
         store = storage.store_for(base)
         excluded = {storage.store_for(path).canonical(path) for path in self.exclude}
-        places, later, keys, stats, ignored = list(work.places), list[_Place](), list[str](), dict[str, Stat](), 0
+        places, later, keys, stats, ignored = list(work.places), list[_Place](), list[str](), list[Stat](), 0
         while places:
             place = places.pop()
             here = store.canonical(base + place.key)
@@ -136,58 +132,66 @@ class _Lister:
                 continue
             try:
                 for page in store.list_folder(base + place.key):
-                    names = [] if place.hidden else [name for name in page.files if not _is_clutter(name)]
-                    ignored += len(page.files) - len(names)
-                    keys += [place.key + name for name in names] if place.key else names
-                    if page.stats is not None:
-                        stats.update(zip((place.key + name for name in page.files), page.stats, strict=True))
+                    if place.hidden:
+                        ignored += len(page.files)
+                    else:
+                        keys += [place.key + name for name in page.files] if place.key else page.files
+                        stats += page.stats or ()
                     for name in page.folders:
                         below = _Place(f"{place.key}{name}/", (*place.above, here), place.hidden or _is_clutter(name))
                         (places if to_the_bottom else later).append(below)
                     if len(keys) >= _PENDING_FILES:
-                        yield from _hand_out(work.root, base, keys, stats)
-                        keys, stats = [], {}
+                        yield from self._hand_out(work.root, base, keys, stats)
+                        keys, stats = [], []
             except PermissionError:
                 if not place.hidden:
                     raise
-        yield from _hand_out(work.root, base, keys, stats)
-        yield _Names(work.root, base, "", {}, ignored)
+        yield from self._hand_out(work.root, base, keys, stats)
+        yield _Names(work.root, base, None, ignored)
         if later:
             # Many small folders go together, or each would become a tiny batch.
             hands = min(len(later), _WALKS if len(work.places) == 1 else 2, 32 + len(later) // 256)
-            yield from (_Walk(work.root, share) for share in deal(later, (os.fsencode(p.key) for p in later), hands))
+            shares = deal((os.fsencode(place.key) for place in later), hands)
+            yield from (_Walk(work.root, list(itertools.compress(later, shares == n))) for n in np.unique(shares))
 
     def describe(self, names: _Names) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
-        base, wants, stat = names.base, self.wants, storage.store_for(names.base).stat
-        listed = sorted(names.keys.split("\0")) if names.keys else []
-        keys = [key for key in listed if wants(base + key)]
-        stats = []
-        for key in keys:
-            try:
-                stats.append(names.stats.get(key) or stat(base + key))
-            except OSError:
-                stats.append(UNREADABLE)
+        files = self._wanted(names.base, names.keys.table) if names.keys else pa.table({})
         digest = 0
+        if len(files):
+            roots, keys = np.full(len(files), names.root, np.int16), files["key"]
+            digest = int(combine(hash_each(keys.to_pylist()), *(numbers(files, n) for n in _STAT), roots).sum())
+            # With several inputs, reports need the folder's name to tell their files apart.
+            folder = os.path.basename(names.base.rstrip("/")) + "/" if len(self.roots) > 1 else ""
+            path, source = (pc.binary_join_element_wise(os.fsencode(s), keys, b"") for s in (names.base, folder))
+            table = {"root": roots, "key": keys, "path": path, SOURCE: source} | {name: files[name] for name in _STAT}
+            yield self.spool.batch(pa.table(table))
+        ignored = names.ignored + len(names.keys or ()) - len(files)
+        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(files), ignored, digest))
+
+    def _wanted(self, base: str, files: pa.Table) -> pa.Table:
+        files = files.filter(pc.invert(pc.match_substring_regex(files["key"], _CLUTTER_KEY, ignore_case=True)))
+        files = files.take(pc.sort_indices(files["key"]))
+        paths = [base + key for key in decoded(files["key"])]
+        wanted = list(map(bool, map(self.wants, paths)))
+        files = files.filter(pa.array(wanted, pa.bool_()))
+        if "size" in files.column_names:
+            return files
+        stats = storage.store_for(base).stat_many(list(itertools.compress(paths, wanted)))
+        return _with_stats(files, [stat or UNREADABLE for stat in stats])
+
+    def _hand_out(self, root: int, base: str, keys: list[str], stats: list[Stat]) -> Iterator[_Names]:
         if keys:
             raw = os.fsencode("\0".join(keys)).split(b"\0")
-            sizes, stamps = (np.array(column, np.int64) for column in zip(*stats, strict=True))
-            roots = np.full(len(keys), names.root, np.int16)
-            digest = int(combine(hash_each(raw), sizes, stamps, roots).sum())
-            column = pa.array(raw, pa.binary())
-            # With several inputs, reports need the folder's name to tell their files apart.
-            folder = os.path.basename(base.rstrip("/")) + "/" if len(self.roots) > 1 else ""
-            path, source = (pc.binary_join_element_wise(os.fsencode(start), column, b"") for start in (base, folder))
-            table = {"root": roots, "key": column, "path": path, SOURCE: source, "size": sizes, "stamp": stamps}
-            yield self.spool.batch(pa.table(table))
-        ignored = names.ignored + len(listed) - len(keys)
-        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(keys), ignored, digest))
+            files = pa.table({"key": pa.array(raw, pa.binary())})
+            files = _with_stats(files, stats) if stats else files
+            shares = split_by_key(files, deal(raw, -(-len(keys) // _BATCH_FILES)))
+            yield from (_Names(root, base, batch) for batch in self.spool.batches(list(shares.values())))
+
+
+def _with_stats(files: pa.Table, stats: Sequence[tuple[int, int]]) -> pa.Table:
+    columns = np.fromiter(itertools.chain.from_iterable(stats), np.int64, 2 * len(stats)).reshape(-1, 2).T
+    return pa.table([files["key"], *columns], ["key", *_STAT])
 
 
 def _is_clutter(name: str) -> bool:
     return name[0] == "." or name.lower() in _CLUTTER
-
-
-def _hand_out(root: int, base: str, keys: list[str], stats: dict[str, Stat]) -> Iterator[_Names]:
-    if keys:
-        for share in deal(keys, os.fsencode("\0".join(keys)).split(b"\0"), -(-len(keys) // _BATCH_FILES)):
-            yield _Names(root, base, "\0".join(share), {key: stats[key] for key in share} if stats else {})

@@ -109,7 +109,13 @@ def only_if(signal: beam.PCollection) -> beam.ParDo:
     return Each(lambda element, signals: [element] if signals else [], beam.pvalue.AsList(signal))
 
 
-class _Call(beam.DoFn):
+class _LightDoFn(beam.DoFn):
+    def __dir__(self) -> list[str]:
+        """Beam looks for state and timers in the signature of every method listed here, several times for each step."""
+        return ["process"]
+
+
+class _Call(_LightDoFn):
     def __init__(self, function: Callable[..., Iterable[Any]]) -> None:
         self._function = function
 
@@ -147,7 +153,7 @@ class _MergeFn(beam.CombineFn):
         return self._merge(pending)
 
 
-class _Deal(beam.DoFn):
+class _Deal(_LightDoFn):
     """Collects rows before it deals them out, so that many keys do not mean tiny pieces."""
 
     def __init__(self, keyed: Callable[..., Keyed], spool: Spool) -> None:

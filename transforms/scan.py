@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import limits, progress, storage
 from .batch import Batch, Parcel, Rows, Spool, as_table, inline_bytes, serialize
 from .blobs import Blob, Pack, changed
-from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, numbers, optional
+from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
 from .errors import Unusable
 from .hashing import digest
 from .listing import UNREADABLE, deal
-from .regroup import Each, Merge, Spread
+from .regroup import Each, Merge, Spread, split_by_key
 from .rejects import REJECT_COLUMNS, Ledger
 from .storage import Span
 
@@ -49,7 +50,7 @@ def printable(text: str) -> str:
 
 def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
     """The bytes of each listed file. `prefix` picks another set of the columns path, size and stamp."""
-    paths = os.fsdecode(b"\0".join(task[prefix + "path"].to_pylist())).split("\0")
+    paths = decoded(task[prefix + "path"])
     sizes = numbers(task, prefix + "size")
     usable = (numbers(task, prefix + "stamp") != UNREADABLE.stamp) & (sizes <= limits.FILE_BYTES)
     wanted = paths if usable.all() else [path for path, use in zip(paths, usable, strict=True) if use]
@@ -139,10 +140,10 @@ class _Scanner:
         progress.expect(progress.SCAN, size)
         hands = max(-(-size // _TASK_BYTES), -(-len(table) // _TASK_FILES))
         if 8 * hands >= len(table):  # too few rows for hashes to come out even
-            shares = [list(range(start, len(table), hands)) for start in range(min(hands, len(table)))]
-        else:
-            shares = deal(range(len(table)), (key[::-1] for key in table["key"].to_pylist()), hands)
-        yield from self.spool.batches([table.take(share) for share in shares])
+            shares = np.arange(len(table)) % hands
+        else:  # a byte is added, or these would be the very hashes that made the batch
+            shares = deal(pc.binary_join_element_wise(table["key"], b"", b"/").to_pylist(), hands)
+        yield from self.spool.batches(list(split_by_key(table, shares).values()))
 
     def run(self, work: Batch | Ledger, context: Parcel) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
         if isinstance(work, Ledger):

@@ -14,7 +14,7 @@ from transforms.delimited import name_key, read_sheet
 from transforms.errors import DataError, UsageError
 from transforms.name_list import Entry, NameList
 
-from ..file_job import decoded, searcher
+from ..file_job import searcher
 from .layout import Layout, Section
 from .options import ImagesOptions
 
@@ -50,7 +50,7 @@ class Labeler:
         """Adds `_label` and `_given`. A null label without a `_skip` is an unlabeled test image."""
         labels, splits, problems = [], [], {}
         last = None
-        for row, (root, key) in enumerate(zip(files["root"].to_pylist(), decoded(files["key"]), strict=True)):
+        for row, (root, key) in enumerate(zip(files["root"].to_pylist(), col.decoded(files["key"]), strict=True)):
             folder, _, name = key.rpartition("/")
             if last != (root, folder):
                 last = root, folder

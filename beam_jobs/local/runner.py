@@ -31,6 +31,15 @@ class _Runner(FnApiRunner):
         return super().run_stages(context, list(graphlib.TopologicalSorter(before).static_order()))
 
 
+class _Options(PipelineOptions):
+    def view_as(self, kind: type) -> Any:
+        """Views share their values, so one of each kind will do. Beam parses the flags anew, twice for each step."""
+        views = self.__dict__.setdefault("_views", {})
+        if kind not in views:
+            views[kind] = super().view_as(kind)
+        return views[kind]
+
+
 def run_locally(
     build: Callable[[beam.Pipeline], None],
     workers: int | None = None,
@@ -42,7 +51,7 @@ def run_locally(
     if any(flag.startswith(("--direct_running_mode", "--direct_num_workers")) for flag in beam_flags):
         raise UsageError("use --workers N instead of --direct_running_mode and --direct_num_workers")
     workers = workers or usable_cores()
-    options = PipelineOptions(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
+    options = _Options(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
     with contextlib.ExitStack() as stack:
         stack.enter_context(quiet_beam())
         if workers == 1:

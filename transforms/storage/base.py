@@ -1,6 +1,7 @@
 """What a file system or an object store has to offer."""
 
 import abc
+import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
@@ -37,6 +38,19 @@ class Store(abc.ABC):
     @abc.abstractmethod
     def stat(self, path: str) -> Stat:
         """Raises FileNotFoundError where there is no such file."""
+
+    def stat_many(self, paths: Sequence[str]) -> list[tuple[int, int] | None]:
+        """Each file's size and stamp; None for one that is missing or forbidden, or is a link to itself."""
+
+        def stat(path: str) -> Stat | None:
+            try:
+                return self.stat(path)
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.ELOOP):
+                    raise
+                return None
+
+        return [stat(path) for path in paths]
 
     @abc.abstractmethod
     def open(self, path: str) -> BinaryIO:

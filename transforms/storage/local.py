@@ -8,14 +8,17 @@ import os
 import secrets
 import shutil
 import stat
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 from .base import Folder, Span, Stat, Store
 
 _PAGE_ENTRIES = 500_000
-_READ_AHEAD_FILES = 64
+_READ_AHEAD_FILES, _READ_AHEAD_BYTES = 64, 2 << 20
+_WARM_FILE_SECONDS, _WARM_BYTES_A_SECOND = 8e-6, 3e9  # slower reads have come from the disk
 _WRITE_BEHIND_BYTES = 8 << 20
+_STAMP_MASK = (1 << 63) - 1
 _NOT_FOR_US = (FileNotFoundError, PermissionError)
 _advise = getattr(os, "posix_fadvise", lambda *_: None)  # macOS has none
 _WILL_NEED, _DONT_NEED = getattr(os, "POSIX_FADV_WILLNEED", 0), getattr(os, "POSIX_FADV_DONTNEED", 0)
@@ -39,11 +42,16 @@ class LocalStore(Store):
         return os.path.isdir(path)
 
     def stat(self, path: str) -> Stat:
-        found = os.stat(path)
-        if not stat.S_ISREG(found.st_mode):
+        [found] = _stats([os.stat(path)])
+        if found is None:
             raise FileNotFoundError(errno.ENOENT, "Not a regular file", path)
-        # Copy tools put an old modification time back; nothing can do that to the change time.
-        return Stat(found.st_size, (found.st_mtime_ns * 31 + found.st_ctime_ns) & 0x7FFF_FFFF_FFFF_FFFF)
+        return Stat(*found)
+
+    def stat_many(self, paths: Sequence[str]) -> list[tuple[int, int] | None]:
+        try:
+            return _stats(map(os.stat, paths))
+        except OSError:
+            return super().stat_many(paths)
 
     def open(self, path: str) -> BinaryIO:
         return open(path, "rb")
@@ -54,20 +62,22 @@ class LocalStore(Store):
             return file.read(length)
 
     def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
-        remaining = iter(spans)
+        remaining, is_cold = iter(spans), True
         while group := list(itertools.islice(remaining, _READ_AHEAD_FILES)):
-            opened: list[int | OSError] = []
+            paths, offsets, lengths = zip(*group, strict=True)
+            if len(group) > 1 and sum(lengths) > _READ_AHEAD_BYTES:
+                half = len(group) // 2
+                yield from itertools.chain(self.read_many(group[:half]), self.read_many(group[half:]))
+                continue
+            began = time.perf_counter()
             try:
-                for path, offset, length in group:
-                    opened.append(_open_and_prefetch(path, offset, length))
-                for file, (_, offset, length) in zip(opened, group, strict=True):
-                    yield os.pread(file, length, offset) if isinstance(file, int) else file
-                    if offset and isinstance(file, int):  # one of our own blobs, which is read only once
-                        _advise(file, offset, length, _DONT_NEED)
-            finally:
-                for file in opened:
-                    if isinstance(file, int):
-                        os.close(file)
+                contents: Sequence[bytes | OSError] = _read_group(paths, offsets, lengths, is_cold)
+            except _NOT_FOR_US as error:
+                contents = [next(self.read_many([span])) for span in group] if len(group) > 1 else [error]
+            is_cold = (
+                time.perf_counter() - began > len(group) * _WARM_FILE_SECONDS + sum(lengths) / _WARM_BYTES_A_SECOND
+            )
+            yield from contents
 
     def view(self, span: Span) -> memoryview:
         import pyarrow  # Python's own mmap would hold a file descriptor for each view
@@ -117,14 +127,27 @@ class LocalStore(Store):
         return os.path.realpath(path)
 
 
-def _open_and_prefetch(path: str, offset: int, length: int) -> int | OSError:
-    """The kernel then fetches a group's cold files side by side, which needs no threads."""
+def _stats(results: Iterable[os.stat_result]) -> list[tuple[int, int] | None]:
+    # Copy tools put an old modification time back; nothing can do that to the change time.
+    return [
+        (r.st_size, (r.st_mtime_ns + 2 * r.st_ctime_ns) & _STAMP_MASK) if stat.S_ISREG(r.st_mode) else None
+        for r in results
+    ]
+
+
+def _read_group(paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int], is_cold: bool) -> list[bytes]:
+    """Each step is one `map`, since a Python loop would cost as much as reading a small file does."""
+    files: list[int] = []
     try:
-        file = os.open(path, os.O_RDONLY)
-    except _NOT_FOR_US as error:
-        return error
-    _advise(file, offset, length, _WILL_NEED)
-    return file
+        files.extend(map(os.open, paths, itertools.repeat(os.O_RDONLY)))
+        if is_cold:  # the kernel then fetches them side by side, which needs no threads
+            list(map(_advise, files, offsets, lengths, itertools.repeat(_WILL_NEED)))
+        contents = list(map(os.pread, files, lengths, offsets))
+        if any(offsets):  # our own blobs, which are read only once
+            list(map(_advise, files, offsets, lengths, itertools.repeat(_DONT_NEED)))
+        return contents
+    finally:
+        list(map(os.close, files))
 
 
 def write_behind(file: BinaryIO, before: int, after: int) -> None:
