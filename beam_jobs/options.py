@@ -66,6 +66,11 @@ def path(text: str) -> str:
     return text.rstrip("/")
 
 
+def names_or_file(text: str) -> str:
+    is_file = "://" in text or os.path.isfile(os.path.expanduser(text)) or text.endswith((".txt", ".csv"))
+    return path(text) if is_file else text
+
+
 def whole_number(least: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not re.fullmatch(r"\d{1,18}", text) or int(text) < least:

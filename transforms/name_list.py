@@ -33,6 +33,13 @@ def read_lines(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
     return [(line, cells[0]) for line, cells in sheet.rows]
 
 
+def read_names(names_or_path: str, encoding: str = "utf-8") -> list[str]:
+    """Names between commas, or one a line in the file at an absolute path."""
+    if names_or_path.startswith("/") or "://" in names_or_path:
+        return [name for _, name in read_lines(names_or_path, encoding)]
+    return [name.strip() for name in names_or_path.strip(", ").split(",")]
+
+
 class NameList:
     def __init__(self, entries: Iterable[Entry]) -> None:
         by_name = collections.defaultdict(list)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from transforms import columns as col
 from transforms.errors import UsageError
 from transforms.manifest import read_manifest
-from transforms.name_list import read_lines
+from transforms.name_list import read_names
 from transforms.schema import Schema
 from transforms.vocabulary import Vocabulary, read_vocabulary
 
@@ -36,10 +36,8 @@ def read_fixed_ids(options: ImagesOptions) -> FixedIds | None:
         return FixedIds(by_character, read_vocabulary(options.vocab_from, FIELD).tokens)
     if options.charset:
         names = list(unicodedata.normalize("NFC", options.charset))
-    elif options.classes and (options.classes.startswith("/") or "://" in options.classes):
-        names = [name for _, name in read_lines(options.classes, options.encoding)]
     elif options.classes:
-        names = [name.strip() for name in options.classes.strip(", ").split(",")]
+        names = read_names(options.classes, options.encoding)
     else:
         return None
     tokens: list[str | None] = [unicodedata.normalize("NFC", name) for name in names]

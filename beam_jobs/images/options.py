@@ -1,17 +1,11 @@
 """The options of the `images` job."""
 
 import dataclasses
-import os
 
 from transforms.errors import UsageError
 
 from ..image_options import ImageFileOptions
-from ..options import one_of, option, path, regex, whole_number
-
-
-def _names_or_file(text: str) -> str:
-    is_file = "://" in text or os.path.isfile(os.path.expanduser(text)) or text.endswith((".txt", ".csv"))
-    return path(text) if is_file else text
+from ..options import names_or_file, one_of, option, path, regex, whole_number
 
 
 def _cap(text: str) -> int | str:
@@ -41,7 +35,7 @@ class ImagesOptions(ImageFileOptions):
         None,
         "A,B,...|FILE",
         "fix the class ids: names in order, or a file with one a line",
-        _names_or_file,
+        names_or_file,
         role="file",
     )
     charset: str | None = option(None, "CHARS", "fix the character ids")
