@@ -23,6 +23,7 @@ setup(
         "python-dateutil>=2.8",
         "pywuffs>=2",
         "pyyaml>=6",
+        "selectolax>=1.0",
         "simplejpeg>=1.9",
         "tqdm>=4.66",
         "xxhash>=3.5",

@@ -6,6 +6,7 @@ from typing import Any
 # NAME: (its package's prefix for the classes `options.XOptions` and `job.XJob`, what it does)
 JOBS = {
     "images": ("Images", "a folder of labelled images"),
+    "webpages": ("Webpages", "web pages and their relatives, as word vectors"),
     "tables": ("Tables", "CSV, TSV and Parquet tables, as a config describes them"),
     "movielens": ("MovieLens", "any edition of the MovieLens ratings"),
     "segmentation": ("Segmentation", "images with masks"),

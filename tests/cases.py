@@ -4,6 +4,8 @@ A case fills a folder, and gives the job's options. Its input has at least 20 ex
 unusable input, so its options allow one reject.
 """
 
+import json
+
 from tests.support import put, put_images, put_mask
 
 
@@ -63,8 +65,21 @@ def pages(folder):
     return {"input": folder, "resize": "10x14", "split": "train=0.6,test=0.4", "max_rejects": 1}
 
 
+def webpages(folder):
+    for kind, other in (("Arts", "Sports"), ("Sports", "Arts")):
+        pages = []
+        for n in range(15):
+            links = [{"r_id": i, "r_url": f"http://{other}{i}.example/", "r_html": "a b"} for i in range(n % 5)]
+            pages.append({"id": n, "url": f"http://{kind}{n}.example", "html": f"<p>a {kind} {n}", "relatives": links})
+        put(folder / kind / "0.json", json.dumps(pages))
+    put(folder / "Arts/more.jsonl", '{"id": 99, "url": "http://cut.example/", "html": "<p>a\n')
+    vectors = put(folder / "vectors.txt", "a 1 2 3\nb 4 5 6\narts 7 8 9\n")
+    return {"input": folder, "vectors": vectors, "html_len": 4, "max_relatives": 3, "max_rejects": 1}
+
+
 CASES = {
     "images": images,
+    "webpages": webpages,
     "tables": tables,
     "movielens": movielens,
     "segmentation": segmentation,

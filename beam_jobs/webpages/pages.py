@@ -1,0 +1,134 @@
+"""Checks each page, and turns it and its relatives into token ids."""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from transforms import columns as col
+from transforms import limits
+from transforms.blobs import Blob
+from transforms.errors import Unusable, UsageError
+from transforms.hashing import hash_bytes
+from transforms.json_files import read_tasks
+from transforms.scan import Findings, printable
+from transforms.text import leading_text, token_ids
+from transforms.word_vectors import Words, read_words
+from transforms.workspace import Workspace
+
+from .options import WebpagesOptions
+from .sites import UNLABELED, Directory, read_directory, site_hash
+
+_BATCH_TOKENS = 1 << 18  # few enough to stay in the processor's cache
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    words: Words
+    directory: Directory | None
+
+    @staticmethod
+    def load(options: WebpagesOptions) -> "Context":
+        directory = read_directory(options.directory, options.encoding) if options.directory else None
+        words = read_words(options.vectors, Workspace(options.output).work("spool"))
+        size = 4 * words.vectors.dimension * options.html_len * (1 + options.max_relatives)
+        if size > limits.RECORD_BYTES:
+            raise UsageError(
+                f"a record could take {size:,} bytes, and the limit is {limits.RECORD_BYTES:,}: lower --html-len or "
+                "--max-relatives"
+            )
+        return Context(words, directory)
+
+
+class Page(NamedTuple):
+    row: int  # of its task
+    name: str
+    url: str
+    content: int  # a hash of its markup
+    identity: int  # a hash of all that its record is made from
+    relatives: list[int]  # their sites
+
+
+class Scanned(NamedTuple):
+    page: Page
+    ids: Blob  # [1 + relatives, html_len], but without the relatives that come too late to be kept as text
+    tokens: int  # of the page itself
+    unknown: int
+
+
+def scan_pages(tasks: pa.Table, context: Context, options: WebpagesOptions, findings: Findings) -> Iterator[Scanned]:
+    pending: list[tuple[Page, int, int]] = []
+    texts: list[str] = []
+
+    def finish() -> Iterator[Scanned]:
+        ids, counts = token_ids(texts, context.words, options.html_len)
+        unknown = (counts - (ids != context.words.vectors.unknown_id).sum(1)).tolist()
+        for page, start, end in pending:
+            yield Scanned(page, findings.store(ids[start:end].tobytes()), int(counts[start]), unknown[start])
+        pending.clear()
+        texts.clear()
+
+    for row, line, value in read_tasks(tasks, options.encoding):
+        try:
+            page, markup = _page(row, value)
+            wanted = markup[: 1 + _texts_needed(page, context.directory, options.max_relatives)]
+            texts += [leading_text(html, options.html_len) for html in wanted]
+            pending.append((page, len(texts) - len(wanted), len(texts)))
+        except Unusable as problem:
+            known_as = f" (id {str(value['id'])[:50]})" if isinstance(value, dict) and "id" in value else ""
+            findings.reject(tasks[col.SOURCE][row].as_py(), problem.reason, problem.detail + known_as, line)
+        if len(texts) * options.html_len >= _BATCH_TOKENS:
+            yield from finish()
+    if pending:
+        yield from finish()
+
+
+def _page(row: int, value: Any) -> tuple[Page, list[str]]:
+    """The page, and the markup of it and of each relative."""
+    if isinstance(value, Unusable):
+        raise value
+    fields = _fields(value, "the page")
+    url, markup = _text(fields, "url", "the page"), [_text(fields, "html", "the page")]
+    listed = fields.get("relatives")
+    if not isinstance(listed, list) and not _is_missing(listed):
+        raise Unusable("bad_field", "the page's relatives are not a list")
+    sites = []
+    for number, relative in enumerate(listed if isinstance(listed, list) else (), 1):
+        what = f"relative {number}"
+        relative = _fields(relative, what)
+        sites.append(site_hash(_text(relative, "r_url", what), url))
+        # Null is how a crawler notes a dead link, which the directory may know all the same.
+        markup.append("" if _is_missing(relative.get("r_html", "")) else _text(relative, "r_html", what))
+
+    name = printable(url if _is_missing(fields.get("id")) else str(fields["id"]))
+    hashes = [hash_bytes(text.encode(errors="replace")) for text in (*markup, url, name)]
+    identity = hash_bytes(np.array(hashes + sites, "<u8").data)
+    return Page(row, name, printable(url), hashes[0], identity, sites), markup
+
+
+def _texts_needed(page: Page, directory: Directory | None, most: int) -> int:
+    """Which relatives are unlabeled is known only after the split, but those that no directory lists surely are."""
+    if not most or len(page.relatives) <= most or not directory:
+        return len(page.relatives) if most else 0
+    unlisted = np.flatnonzero(directory.sites.look_up(np.array(page.relatives, np.uint64)) == UNLABELED)
+    return int(unlisted[most - 1]) + 1 if len(unlisted) >= most else len(page.relatives)
+
+
+def _fields(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise Unusable("not_an_object", f"{what} is {str(value)[:30]!r}, where a JSON object is expected")
+    return {key.strip().lower(): item for key, item in value.items()}
+
+
+def _text(fields: dict[str, Any], name: str, what: str) -> str:
+    if isinstance(text := fields.get(name), str):
+        return text
+    if _is_missing(text):
+        raise Unusable("missing_field", f"{what} has no {name}; its keys are {[key[:30] for key in fields][:8]}")
+    raise Unusable("bad_field", f"the {name} of {what} is not text")
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value != value  # pandas writes NaN
