@@ -79,6 +79,14 @@ def test_the_png_tree_drops_into_a_processing_step(streets, tmp_path):
     assert snapshot(reports) == expected
 
 
+def test_the_png_tree_takes_no_damaged_image(build, streets):
+    whole = (streets[0] / "train/a.png").read_bytes()
+    put(streets[0] / "train/a.png", whole[:-30])
+    put(streets[0] / "train/b.png", whole[:60] + bytes([whole[60] ^ 1]) + whole[61:])
+    output = build("segmentation", streets[0], format="png", max_rejects=2)
+    assert [reject["reason"] for reject in read_rejects(output)] == ["truncated", "corrupt"]
+
+
 def test_the_png_tree_has_sagemakers_paths_by_default():
     options = SegmentationOptions(format="png")
     paths = (*options.input, options.output, options.report_path)

@@ -14,6 +14,7 @@ from transforms.contents import Contents
 from transforms.errors import Unusable
 from transforms.example import Columns
 from transforms.hashing import combine, hash_bytes
+from transforms.imaging.png import Png
 from transforms.imaging.prepare import open_image, prepare_source
 from transforms.masks.align import align_mask
 from transforms.masks.classes import Classes
@@ -99,7 +100,9 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         options, at_fault = self.options, col.SOURCE
         try:
             source = open_image(_or_raise(image))
-            stored, reason = prepare_source(source, options.resizing, not options.no_verify)
+            # A PNG that is only copied to the tree is no record, and has passed its checksums already.
+            is_checked = options.no_verify or (options.format == "png" and isinstance(source, Png))
+            stored, reason = prepare_source(source, options.resizing, verify=not is_checked)
             at_fault = MASK + col.SOURCE
             aligned = align_mask(_or_raise(mask), source, classes, options.resizing, options.masks_drawn_on)
         except Unusable as problem:

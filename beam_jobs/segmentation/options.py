@@ -34,7 +34,6 @@ class SegmentationOptions(ImageFileOptions):
         "tfrecord|png",
         f"png writes folders of images and masks; paths then default to {_SAGEMAKER}input, output and report",
         one_of("tfrecord", "png"),
-        role="layout",
     )
     report_path: str | None = option(
         None, "PATH", "a folder for copies of preprocessing_report.json and class_dict.json", path, role="run"
