@@ -1,7 +1,9 @@
 """TFRecord framing: length, its checksum, payload, its checksum."""
 
 import functools
+import itertools
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 import fastcrc
@@ -17,6 +19,8 @@ from .schema import Schema
 HEADER_BYTES = 12
 FOOTER_BYTES = 4
 crc32c = fastcrc.crc32.iscsi
+_SMALL_RECORD_BYTES = 1000
+_COPIES_AT_ONCE = 512  # more would make Python fetch fresh pages for them, each time
 _Checksum = TypeVar("_Checksum", int, np.ndarray)
 
 
@@ -41,9 +45,22 @@ def encode_records(schema: Schema, columns: Columns) -> Records:
 
 
 def payload_checksums(data: memoryview, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The masked checksum of each data[start:end]."""
-    sums = [crc32c(data[start:end]) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    return mask(np.array(sums, np.uint32))
+    """The masked checksum of each data[start:end]. The ranges are in order, and do not overlap."""
+    payloads: Iterator[bytes | memoryview]
+    if len(data) < len(starts) * _SMALL_RECORD_BYTES:
+        payloads = itertools.chain.from_iterable(_copies(data, starts, ends))
+    else:
+        payloads = (data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
+    return mask(np.fromiter(map(crc32c, payloads), np.uint32, len(starts)))
+
+
+def _copies(data: memoryview, starts: np.ndarray, ends: np.ndarray) -> Iterator[list[bytes]]:
+    """Arrow copies a small payload in a fraction of the time that Python takes to slice it."""
+    bounds = np.stack([starts, ends], 1).astype(np.int64)
+    every_other = b"\x55" * (len(starts) // 4 + 1)  # the gaps between payloads are nulls
+    spans = pa.Array.from_buffers(pa.large_binary(), bounds.size - 1, list(map(pa.py_buffer, (every_other, bounds, data))))
+    for start in range(0, len(spans), 2 * _COPIES_AT_ONCE):
+        yield np.asarray(spans[start : start + 2 * _COPIES_AT_ONCE])[::2].tolist()
 
 
 def mask(checksum: _Checksum) -> _Checksum:

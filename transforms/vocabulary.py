@@ -104,8 +104,13 @@ class VocabularyRule:
 def merge_counts(tables: Iterable[pa.Table]) -> pa.Table:
     """One row for each token, with its total `count` and least `first`."""
     whole = pa.concat_tables([_COUNTS.empty_table(), *map(_with_all_columns, tables)])
-    merged = whole.group_by("token", use_threads=False).aggregate([("count", "sum"), ("first", "min")])
-    return pa.table([merged["token"], merged["count_sum"], merged["first_min"]], schema=_COUNTS)
+    # Not `group_by`: its result is many slices of one buffer, and each would be pickled with all of that buffer.
+    coded = whole["token"].combine_chunks().dictionary_encode()
+    codes, size = coded.indices.to_numpy(), len(coded.dictionary)
+    counts, firsts = np.zeros(size, np.int64), np.full(size, np.iinfo(np.int64).max)
+    np.add.at(counts, codes, whole["count"].to_numpy())
+    np.minimum.at(firsts, codes, whole["first"].to_numpy())
+    return pa.table([coded.dictionary, counts, firsts], schema=_COUNTS)
 
 
 def build_vocabulary(counts: pa.Table, rule: VocabularyRule) -> Vocabulary:
