@@ -1,6 +1,9 @@
 """shardwright: raw files in, a training-ready data set out."""
 
 import importlib
+import importlib.util
+import os
+import sys
 from typing import Any
 
 # Imported on first use: Beam takes a second to load, and the readers and `--help` do without it.
@@ -13,10 +16,29 @@ _MODULES = {
     "option": "options",
     "run": "api",
 }
-__all__ = list(_MODULES)
+# What a training script needs. These come from the `transforms` package.
+_READING = {
+    "DataError": "errors",
+    "Reader": "reading.reader",
+    "UsageError": "errors",
+    "load": "reading.tf_data",
+}
+__all__ = [*_MODULES, *(name for name in _READING if name != "load")]  # `import *` must not need TensorFlow
 
 
 def __getattr__(name: str) -> Any:
+    if name in _READING:
+        return getattr(importlib.import_module(f"{_library()}.{_READING[name]}"), name)
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def _library() -> str:
+    """The name to import our `transforms` by. If the plain one means a user's module, it is left to them."""
+    from . import _transforms
+
+    loaded = sys.modules.get("transforms")
+    spec = loaded.__spec__ if loaded else importlib.util.find_spec("transforms")
+    folder = os.path.dirname(os.path.realpath(spec.origin)) if spec and spec.origin else None
+    return "transforms" if folder == os.path.realpath(_transforms.__path__[0]) else _transforms.__name__

@@ -7,8 +7,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from transforms.progress import SCAN, WRITE
+from transforms.reading.display import printable
 from transforms.rejects import describe_reject
-from transforms.schema import Schema
 
 if TYPE_CHECKING:
     from .runner import Outcome
@@ -83,14 +83,11 @@ def summary(outcome: "Outcome") -> str:
     return _safe(lines)
 
 
-def preview(report: dict[str, Any], manifest: dict[str, Any], rejects: list[bytes]) -> str:
+def preview(report: dict[str, Any], contents: list[str], rejects: list[bytes]) -> str:
+    """`contents` are the lines that `inspect` gives for the schema and the sample records."""
     lines = ["Preview of a sample. Nothing was written; counts and vocabularies are the sample's.", *_details(report)]
-    lines.append("  schema:")
-    for feature in Schema.from_json(manifest["schema"]):
-        content = "" if feature.content == "plain" else f" ({feature.content})"
-        lines.append(f"    {feature.name}: {feature.dtype}{list(feature.shape) or ''}{content}")
-    lines.append("  rejects:" if rejects else "  rejects: none")
-    return _safe(lines + [f"    {describe_reject(json.loads(line))}" for line in rejects[:_SHOWN]])
+    lines += ["", *contents, "", "rejects:" if rejects else "rejects: none"]
+    return _safe(lines + [f"  {describe_reject(json.loads(line))}" for line in rejects[:_SHOWN]])
 
 
 def _splits(report: dict[str, Any]) -> str:
@@ -110,5 +107,4 @@ def _counts(counts: dict[str, int]) -> str:
 
 
 def _safe(lines: list[str]) -> str:
-    """A label or a file name must not drive the terminal."""
-    return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    return "\n".join(map(printable, lines))

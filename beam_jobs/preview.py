@@ -13,7 +13,8 @@ import pyarrow as pa
 from transforms import storage
 from transforms.batch import as_table, concat
 from transforms.hashing import hash_column
-from transforms.manifest import REJECTS, REPORT, read_manifest
+from transforms.manifest import REJECTS, REPORT
+from transforms.reading.inspection import inspect
 from transforms.regroup import Each, Merge
 from transforms.settings import RejectLimit
 
@@ -24,6 +25,7 @@ from .local.runner import run_locally
 from .runner import check_paths, explained_failures
 
 _SAMPLE_BYTES = 32 << 20
+_RECORDS_SHOWN = 3
 
 
 class Preview(NamedTuple):
@@ -54,4 +56,5 @@ def preview(job: Job) -> Preview:
         run_locally(lambda pipeline: build_graph(pipeline, sample, thin_tasks, job.options.output), workers=1)
         report = storage.read_json(storage.join(folder, REPORT))
         rejects = storage.read(storage.join(folder, REJECTS)).splitlines()
-        return Preview(report, console.preview(report, read_manifest(folder), rejects))
+        contents = inspect([folder], min(count, _RECORDS_SHOWN)).content_lines()
+        return Preview(report, console.preview(report, contents, rejects))

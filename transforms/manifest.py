@@ -8,6 +8,7 @@ from .errors import DataError
 
 FORMAT_VERSION = 1
 MANIFEST, RUN, REPORT, REJECTS = "manifest.json", "run.json", "report.json", "rejects.jsonl"
+REPORT_PAGE = "report.html"
 _FORMAT = "shardwright"
 
 

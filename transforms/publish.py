@@ -8,20 +8,27 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import __version__, storage
 from .batch import Parcel
 from .contents import Contents, Receipt
 from .duplicates import merge_duplicates
 from .errors import DataError, ShardwrightError
-from .manifest import REJECTS, REPORT, new_manifest
+from .manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
 from .plan import Plan
+from .reading.stored import StoredDataset
 from .regroup import Each
-from .rejects import Ledger, reject_lines
+from .rejects import Ledger, reject_lines, reject_rows
+from .report.page import render_report
 from .settings import Layout
 from .split_spec import SplitSpec
+from .tfds import tfds_files
 from .workspace import Build
 from .write import stage, staged_file
+
+_REJECTS_SHOWN = 3
 
 
 class About(NamedTuple):
@@ -69,22 +76,41 @@ def _publish(
     if workspace.holds(build.digest):  # the runner is replaying this step
         workspace.clean()
     else:
+        reject_table = ledger.reject_table()
         report = _report(about, plan.value, contents.value, ledger, merge_duplicates(duplicates))
         manifest = _manifest(about, plan.value, contents.value, sorted(receipts))
         _check_account(report, manifest)
         with staged_file(build, REJECTS) as rejects:
-            for line in reject_lines(ledger.reject_table()):
+            for line in reject_lines(reject_table):
                 rejects.write(line)
-        files = {
-            f"vocab/{field}.json": storage.json_bytes(list(tokens), None)
-            for field, tokens in contents.value.vocabularies.items()
-        }
-        files |= contents.value.files | {REPORT: storage.json_bytes(report)}
+        vocabularies = contents.value.vocabularies
+        files = {f"vocab/{name}.json": storage.json_bytes(list(tokens), None) for name, tokens in vocabularies.items()}
+        files |= contents.value.files | tfds_files(manifest, about.layout.template, vocabularies)
+        page = render_report(report, _Staged(build, manifest), vocabularies, _typical(reject_table))
+        files |= {REPORT: storage.json_bytes(report), REPORT_PAGE: page}
         manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
         manifest["files"].sort(key=lambda entry: entry["path"])
         _check_distinct([entry["path"] for entry in manifest["files"]])
         workspace.publish(build, manifest, _facts_of_this_run())
     yield storage.read_json(workspace.path(REPORT))
+
+
+class _Staged(StoredDataset):
+    def __init__(self, build: Build, manifest: dict[str, Any]) -> None:
+        super().__init__(build.workspace.output, manifest)
+        self._build = build
+
+    def path(self, name: str) -> str:
+        """An earlier try at publishing may have moved the file into place already."""
+        staged = self._build.staged(name)
+        return staged if storage.stat(staged) else super().path(name)
+
+
+def _typical(rejects: pa.Table) -> list[dict[str, Any]]:
+    """The first few of each reason."""
+    reasons = rejects["reason"]
+    places = (pc.indices_nonzero(pc.equal(reasons, reason))[:_REJECTS_SHOWN] for reason in reasons.unique())
+    return [row for some in places for row in reject_rows(rejects.take(some))]
 
 
 def _manifest(about: About, plan: Plan, contents: Contents, receipts: list[Receipt]) -> dict[str, Any]:

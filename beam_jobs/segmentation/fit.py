@@ -90,6 +90,10 @@ def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> 
         notes.append("converted: " + ", ".join(f"{count:,} {reason}" for reason, count in converted.items()))
     report = {
         "void_id": classes.void,
+        "class_pixels": {
+            split: dict(zip(names, tally.pixels.tolist(), strict=False))
+            for split, tally in sorted(survey.tallies.items())
+        },
         "unknown_pixels": {"masks": len(unknown), "pixels": survey.unknown.total()},
         "converted": converted,
     }

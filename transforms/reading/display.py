@@ -27,7 +27,8 @@ def summarize(schema: Schema, record: dict[str, Values], vocabularies: Vocabular
     }
 
 
-def spell_value(summary: Any) -> str:
+def spell_value(summary: Any, brief: bool = False) -> str:
+    """`brief` leaves out the ids of a list of tokens, and the first values of an array."""
     if isinstance(summary, list):
         return f"[{', '.join(map(spell_value, summary))}]"
     if not isinstance(summary, dict):
@@ -36,9 +37,11 @@ def spell_value(summary: Any) -> str:
         return f"{summary['id']} ({spell_token(summary['token'])})"
     if "tokens" in summary:
         tokens = [spell_token(token) for token in summary["tokens"]]
-        return f"{summary['ids']} ({('' if all(len(t) == 1 for t in tokens) else ', ').join(tokens)})"
+        text = ("" if all(len(token) == 1 for token in tokens) else ", ").join(tokens)
+        return text if brief else f"({text}) {summary['ids']}"
     if "shape" in summary:
-        return f"{summary['dtype']}{spell_shape(summary['shape'])}, from {spell_value(summary['first'])}"
+        kind = summary["dtype"] + spell_shape(summary["shape"])
+        return kind if brief or not summary["first"] else f"{kind}, starting {spell_value(summary['first'])}"
     picture = f"{summary['format']} {summary['width']}x{summary['height']}, " if "format" in summary else ""
     return f"{picture}{summary['bytes']:,} bytes"
 

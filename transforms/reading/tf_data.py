@@ -1,0 +1,130 @@
+"""A split as a `tf.data.Dataset`."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .. import storage
+from ..errors import DataError, UsageError
+from .stored import StoredDataset
+
+try:
+    import tensorflow as tf
+except ModuleNotFoundError as error:
+    raise UsageError(
+        f"`load` needs TensorFlow ({error}). Run `pip install tensorflow`, or use `beam_jobs.Reader`, which does not."
+    ) from None
+
+from .tf_parsing import Parsing
+
+_FILES_AT_ONCE = 8
+_CHUNK_RECORDS, _CHUNK_BYTES = 1024, 1 << 20
+_SHUFFLE_RECORDS, _SHUFFLE_BYTES = 10_000, 256 << 20
+_GZIP_RATIO = 10  # a guess on the safe side, for sizing buffers
+
+
+class _Part(NamedTuple):
+    """The records of one shard that one host reads."""
+
+    shard: dict[str, Any]
+    skip: int
+    take: int
+
+
+def load(
+    path: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    batch_size: int | None = None,
+    shuffle: bool = False,
+    epochs: int | None = 1,
+    seed: int | None = None,
+    drop_remainder: bool = False,
+    features: Iterable[str] | None = None,
+    decode: bool = True,
+    pad: bool | None = None,
+    image_size: tuple[int, int] | None = None,
+    host: int = 0,
+    hosts: int = 1,
+) -> "tf.data.Dataset":
+    """Parsed, decoded records as dicts of tensors, with static shapes and a known cardinality.
+
+    batch_size      By default records come one by one. A batch never spans two epochs.
+    shuffle, seed   A new order in each epoch; with a seed, the same orders in each run.
+    epochs          None repeats for ever.
+    drop_remainder  Leaves out an epoch's last, short batch, and gives all hosts the same number of batches.
+    features        The features to read; by default all.
+    decode          Whether images, masks and raw arrays become tensors of numbers. If not, they stay bytes.
+    pad             Whether what varies in size is padded, or comes as a RaggedTensor. By default only stacks of rows
+                    are padded.
+    image_size      (height, width) to resize images and masks to.
+    host, hosts     Reads part number `host` of `hosts` disjoint parts.
+    """
+    for name, value in (("batch_size", batch_size), ("epochs", epochs), ("hosts", hosts)):
+        if value is not None and value < 1:
+            raise UsageError(f"{name} must be 1 or more, not {value}")
+    if not 0 <= host < hosts:
+        raise UsageError(f"host must be from 0 to {hosts - 1}, not {host}")
+    dataset = StoredDataset(path)
+    shards = dataset.shards(split)
+    parsing = Parsing(dataset.features(features), decode, pad, image_size)
+    total = dataset.counts[split] - (dataset.counts[split] % hosts if drop_remainder else 0)
+    start, end = total * host // hosts, total * (host + 1) // hosts
+    count = end - start
+    if count < (batch_size if batch_size and drop_remainder else 1):
+        raise UsageError(f"{split} has {dataset.counts[split]:,} examples: too few for a whole batch on each host")
+
+    stored_bytes = sum(shard["bytes"] for shard in shards) * (_GZIP_RATIO if dataset.compression else 1)
+    record_bytes = max(1, stored_bytes // dataset.counts[split])
+    chunk = max(1, min(_CHUNK_RECORDS, _CHUNK_BYTES // record_bytes))
+    records = _records(dataset, list(_parts(shards, start, end)), chunk, shuffle, seed)
+    if shuffle:
+        # The shards were shuffled when they were written, so a modest buffer is enough to vary the epochs.
+        records = records.shuffle(max(2, min(count, _SHUFFLE_RECORDS, _SHUFFLE_BYTES // record_bytes)), seed)
+    examples = parsing.apply(records, batch_size, drop_remainder, chunk)
+    steps = count // (batch_size or 1) if drop_remainder else -(-count // (batch_size or 1))
+    examples = examples.apply(tf.data.experimental.assert_cardinality(steps))
+    examples = examples if epochs == 1 else examples.repeat(epochs)
+    return examples.prefetch(tf.data.AUTOTUNE) if batch_size else examples
+
+
+def _parts(shards: list[dict[str, Any]], start: int, end: int) -> Iterator[_Part]:
+    first = 0
+    for shard in shards:
+        skip, stop = max(0, start - first), min(shard["examples"], end - first)
+        if skip < stop:
+            yield _Part(shard, skip, stop - skip)
+        first += shard["examples"]
+
+
+def _records(
+    dataset: StoredDataset, parts: list[_Part], chunk: int, shuffle: bool, seed: int | None
+) -> "tf.data.Dataset":
+    """Serialized records. They pass between threads in chunks, since each hand-over costs more than a small record."""
+    paths = [dataset.path(part.shard["path"]) for part in parts]
+    if storage.is_local(dataset.folder):
+        for path in paths:
+            if storage.stat(path) is None:
+                raise DataError(f"{path} is missing")
+    is_whole = all(part.take == part.shard["examples"] for part in parts)
+    scheme = "" if storage.is_local(dataset.folder) else dataset.folder.partition("://")[0]
+
+    def chunks(number: int) -> Iterator[list[bytes]]:
+        shard, skip, take = parts[number]
+        remaining = itertools.islice(dataset.records_of(shard), skip, skip + take)
+        while some := list(itertools.islice(remaining, chunk)):
+            yield some
+
+    @tf.autograph.experimental.do_not_convert
+    def read(number: Any, path: Any, skip: Any, take: Any) -> "tf.data.Dataset":
+        if scheme not in tf.io.gfile.get_registered_schemes():  # TensorFlow alone cannot read s3://
+            spec = tf.TensorSpec([None], tf.string)
+            return tf.data.Dataset.from_generator(chunks, output_signature=spec, args=(number,))
+        records = tf.data.TFRecordDataset(path, "GZIP" if dataset.compression else "")
+        return (records if is_whole else records.skip(skip).take(take)).batch(chunk)
+
+    bounds = [tf.constant([part[field] for part in parts], tf.int64) for field in (1, 2)]
+    files = tf.data.Dataset.from_tensor_slices((tf.range(len(parts)), [os.fsencode(path) for path in paths], *bounds))
+    files = files.shuffle(len(parts), seed) if shuffle else files
+    return files.interleave(read, min(len(parts), _FILES_AT_ONCE), num_parallel_calls=tf.data.AUTOTUNE).unbatch()
