@@ -168,6 +168,19 @@ def test_an_object_marked_255_is_not_taken_for_void(build, tmp_path):
     assert stored_ids(output) == {"a.jpg": np.eye(8, 12).tolist()}
 
 
+def test_palettes_that_disagree_need_class_colours(build, tmp_path):
+    put_images(tmp_path / "in", ["a.jpg", "b.jpg"])
+    ids = np.arange(96, dtype=np.uint8).reshape(8, 12) % 3
+    for name, indices, colours in [("a", ids, COLOURS), ("b", 2 - ids, COLOURS[::-1])]:
+        mask = Image.fromarray(indices)
+        mask.putpalette(np.array(colours, np.uint8).tobytes())
+        mask.save(tmp_path / f"in/{name}.png")
+    with pytest.raises(DataError, match="palettes disagree"):
+        build("segmentation", tmp_path / "in")
+    put(tmp_path / "in/meta/Class_Dict.csv", CLASS_FILE)
+    assert stored_ids(build("segmentation", tmp_path / "in")) == {"a.jpg": ids.tolist(), "b.jpg": ids.tolist()}
+
+
 def test_pascal_voc_converts_with_its_lists(build, tmp_path):
     voc = tmp_path / "VOC2012"
     ids = put_pairs(voc, {f"JPEGImages/{n}.jpg": f"SegmentationClass/{n}.png" for n in range(3)})

@@ -1,5 +1,6 @@
 """What the `segmentation` job learns from all its examples, and the files that say so."""
 
+import itertools
 import json
 import os
 from collections import Counter
@@ -31,6 +32,7 @@ class Survey(NamedTuple):
     sizes: set[tuple[int, int]]  # two are enough to know that they vary
     unknown: Counter[bytes]  # pixels, by mask file
     converted: Counter[str]
+    legend: set[int]
 
     @staticmethod
     def of(table: pa.Table) -> "Survey":
@@ -43,6 +45,7 @@ class Survey(NamedTuple):
             set(zip(table["height"].to_pylist(), table["width"].to_pylist(), strict=True)),
             Counter(dict(zip(flawed[MASK + col.SOURCE].to_pylist(), flawed["unknown"].to_pylist(), strict=True))),
             Counter(table["converted"].drop_null().to_pylist()),
+            set(pc.list_flatten(table["legend"]).unique().to_pylist()),
         )
 
     @staticmethod
@@ -53,10 +56,12 @@ class Survey(NamedTuple):
             set(sorted(set().union(*(part.sizes for part in parts)))[:2]),
             sum((part.unknown for part in parts), Counter()),
             sum((part.converted for part in parts), Counter()),
+            set().union(*(part.legend for part in parts)),
         )
 
 
 def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> Contents:
+    _check_palettes(survey.legend)
     seen = np.flatnonzero(Tally.merge(list(survey.tallies.values())).pixels).tolist()
     if seen == [0, IGNORE] and not classes.colours and options.void is None and len(classes.names) <= IGNORE:
         raise DataError(
@@ -98,6 +103,17 @@ def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> 
         "converted": converted,
     }
     return Contents(Schema(features), {_FIELD: names}, files, report, notes)
+
+
+def _check_palettes(legend: set[int]) -> None:
+    """PNG optimisers number each file's colours afresh, and the indices are then no classes."""
+    by_index = Counter(entry & 0xFF for entry in legend)
+    for first, second in itertools.pairwise(sorted(legend)):
+        if first >> 8 == second >> 8 and by_index[first & 0xFF] + by_index[second & 0xFF] > 2:
+            raise DataError(
+                f"the masks' palettes disagree: the colour {tuple((first >> 8).to_bytes(3))} has index {first & 0xFF} "
+                f"in one and {second & 0xFF} in another. Give a --class-file with each class's colour."
+            )
 
 
 def _step_reports(survey: Survey, names: list[str], classes: Classes) -> dict[str, bytes]:

@@ -6,14 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
-from transforms import storage
 from transforms.errors import DataError
 from transforms.imaging.formats import is_image
 from transforms.masks.classes import Classes, read_classes
 
+from ..file_job import decoded
 from .options import SegmentationOptions
 
-_CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # in order of preference
+_CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
 _INSTANCE_MASKS = "/SegmentationObject/"  # Pascal VOC's, which number objects instead of classes
 
 
@@ -21,16 +21,19 @@ def is_input(path: str, options: SegmentationOptions) -> bool:
     """Class files are listed too, so that a change to one outdates the data set."""
     if _INSTANCE_MASKS in path and _INSTANCE_MASKS not in f"{options.masks}/":
         return False
-    return os.path.basename(path) in _CLASS_FILES or is_image(path)
+    return os.path.basename(path).lower() in _CLASS_FILES or is_image(path)
 
 
-def find_classes(options: SegmentationOptions, roots: list[str]) -> Classes:
-    found = (next(filter(storage.stat, (storage.join(root, name) for name in _CLASS_FILES)), None) for root in roots)
-    paths = [options.class_file] if options.class_file else list(filter(None, found))
-    first, *others = (read_classes(path, options.void, options.encoding) for path in paths or [None])  # type: ignore[list-item]
-    if any(other != first for other in others):
+def find_classes(options: SegmentationOptions, listed: list[pa.Table]) -> Classes:
+    """`listed` holds what `class_files` gave."""
+    by_folder: dict[str, str] = {}
+    for path in sorted((os.fsdecode(path) for table in listed for path in table["path"].to_pylist()), key=str.lower):
+        by_folder.setdefault(os.path.dirname(path), path)
+    paths = [options.class_file] if options.class_file else list(by_folder.values())
+    found = {read_classes(path, options.void, options.encoding) for path in paths}
+    if len(found) > 1:
         raise DataError(f"the class files differ: {', '.join(paths)}. Choose one with --class-file.")
-    return first
+    return found.pop() if found else read_classes(None, options.void)
 
 
 def class_files(files: pa.Table) -> pa.Table:
@@ -49,6 +52,5 @@ def pictures(files: pa.Table, options: SegmentationOptions) -> pa.Table:
 
 
 def _is_class_file(files: pa.Table) -> pa.Array:
-    return pa.array(
-        [os.fsdecode(os.path.basename(key)) in _CLASS_FILES for key in files["key"].to_pylist()], pa.bool_()
-    )
+    names = (os.path.basename(key).lower() for key in decoded(files["key"]))
+    return pa.array([name in _CLASS_FILES for name in names], pa.bool_())

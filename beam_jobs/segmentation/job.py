@@ -1,32 +1,26 @@
 """The `segmentation` job."""
 
-from typing import Any
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
 from transforms import storage
-from transforms.blobs import blob_column, read_blobs
+from transforms.blobs import read_blobs
 from transforms.contents import Contents
-from transforms.errors import Unusable
 from transforms.example import Columns
-from transforms.hashing import combine, hash_bytes
-from transforms.imaging.png import Png
-from transforms.imaging.prepare import open_image, prepare_source
-from transforms.masks.align import align_mask
+from transforms.hashing import combine
 from transforms.masks.classes import Classes
-from transforms.masks.pairing import MASK, NAME, PairMasks, reject_unpaired
-from transforms.masks.statistics import counts_column
+from transforms.masks.pairing import PairMasks, reject_unpaired
 from transforms.masks.tree import write_tree
 from transforms.regroup import Each, Merge
-from transforms.scan import Findings, read_files
+from transforms.scan import Findings
 from transforms.write import ShardWriter
 
 from ..file_job import FileJob, each_table
 from ..job import Run
+from .convert import convert_pairs, pair_columns
 from .fit import STEP_REPORTS, Survey, describe
 from .inputs import class_files, find_classes, is_input, pictures
 from .options import SegmentationOptions
@@ -42,8 +36,9 @@ class SegmentationJob(FileJob[SegmentationOptions]):
     def wants(self, path: str) -> bool:
         return is_input(path, self.options)
 
-    def load_context(self) -> Classes:
-        return find_classes(self.options, self.roots())
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        listed = beam.pvalue.AsList(files | "FindClassFiles" >> Each(lambda batch: [class_files(batch.table)]))
+        return start | "ReadClasses" >> Each(lambda _, tables: [find_classes(self.options, tables)], listed)
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         options, spool = self.options, run.spool
@@ -56,20 +51,13 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         return (self.with_groups(pairs, run), files | "ClassFiles" >> each_table(class_files, spool)) | beam.Flatten()
 
     def scan(self, tasks: pa.Table, classes: Classes, findings: Findings) -> pa.Table | None:
-        kept, results = [], []
-        for row, files in enumerate(zip(read_files(tasks), read_files(tasks, MASK), strict=True)):
-            if result := self._convert(tasks.slice(row, 1), *files, classes, findings):
-                kept.append(row)
-                results.append(result)
-        if not results:
+        usable, pairs = convert_pairs(tasks, classes, self.options, findings)
+        if not pairs:
             return None
-        usable, own = tasks.take(kept), {name: [result[name] for result in results] for name in results[0]}
-        contents, image, mask = own.pop("content"), blob_column(own["image"]), blob_column(own["mask"])
-        columns = own | {"image": image, "mask": mask, "counts": counts_column(own["counts"])}
-        columns |= {"converted": pa.array(own["converted"], pa.string()), MASK + col.SOURCE: usable[MASK + col.SOURCE]}
-        columns |= {name: self._output_names(usable, name) for name in (NAME, MASK + NAME)}
-        table = self.examples(usable, contents, pc.add(image.field("length"), mask.field("length")), **columns)
-        return col.with_column(table, col.ID, combine(col.numbers(table, col.ID), mask.field("hash").to_numpy()))
+        own = pair_columns(usable, pairs, several_inputs=len(self.options.input) > 1)
+        sizes = pc.add(own["image"].field("length"), own["mask"].field("length"))
+        table = self.examples(usable, [pair.content for pair in pairs], sizes, **own)
+        return col.with_column(table, col.ID, combine(col.numbers(table, col.ID), own["mask"].field("hash").to_numpy()))
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
         options, context = self.options, beam.pvalue.AsSingleton(run.context)
@@ -92,36 +80,3 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         if options.report_path and not options.preview:
             for name in STEP_REPORTS:
                 storage.write(storage.join(options.report_path, name), storage.read(storage.join(options.output, name)))
-
-    def _convert(
-        self, task: pa.Table, image: bytes | Unusable, mask: bytes | Unusable, classes: Classes, findings: Findings
-    ) -> dict[str, Any] | None:
-        """One example's values, or None after a reject that names the file at fault."""
-        options, at_fault = self.options, col.SOURCE
-        try:
-            source = open_image(_or_raise(image))
-            # A PNG that is only copied to the tree is no record, and has passed its checksums already.
-            is_checked = options.no_verify or (options.format == "png" and isinstance(source, Png))
-            stored, reason = prepare_source(source, options.resizing, verify=not is_checked)
-            at_fault = MASK + col.SOURCE
-            aligned = align_mask(_or_raise(mask), source, classes, options.resizing, options.masks_drawn_on)
-        except Unusable as problem:
-            findings.reject(task[at_fault][0].as_py(), problem.reason, problem.detail)
-            return None
-        content = hash_bytes(source.data)  # of the image alone, so that a corrected mask stays in its split
-        blob = findings.store(stored) if reason else (task["path"][0].as_py(), 0, len(stored), content)
-        facts = {name: getattr(aligned, name) for name in ("height", "width", "counts", "unknown")}
-        return facts | {"content": content, "image": blob, "mask": findings.store(aligned.png), "converted": reason}
-
-    def _output_names(self, tasks: pa.Table, column: str) -> pa.ChunkedArray:
-        """Several inputs may use the same names, so each then gets a folder."""
-        if len(self.options.input) == 1:
-            return tasks[column]
-        folders = pa.array([b"input%d" % root for root in np.asarray(tasks["root"]) + 1], pa.binary())
-        return pc.binary_join_element_wise(folders, tasks[column], b"/")
-
-
-def _or_raise(file: bytes | Unusable) -> bytes:
-    if isinstance(file, Unusable):
-        raise file
-    return file

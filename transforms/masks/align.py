@@ -22,6 +22,7 @@ class AlignedMask(NamedTuple):
     height: int
     counts: np.ndarray  # pixels of each id, as stored
     unknown: int  # pixels of the file that matched no class
+    legend: list[int]  # as in Mask
 
 
 def align_mask(
@@ -33,12 +34,12 @@ def align_mask(
     """
     source = open_image(data)
     orientation = _orientation(source, image, drawn_on)
-    ids, counts, unknown = read_mask(source, classes)
+    ids, counts, unknown, legend = read_mask(source, classes)
     ids = upright(ids, orientation)
     if layout := resize and resize.layout(*image.upright_size):
         ids = resized_nearest(ids, layout, fill=classes.void)
         counts = count_ids(ids)
-    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown)
+    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown, legend)
 
 
 def _orientation(mask: Source, image: Source, drawn_on: DrawnOn | None) -> int:

@@ -22,6 +22,7 @@ class Mask(NamedTuple):
     ids: np.ndarray  # uint8, (height, width), not yet turned upright
     counts: np.ndarray  # pixels of each id
     unknown: int  # pixels that matched no class, and became void
+    legend: list[int]  # 0xRRGGBBII for each palette entry in use, where its index II was taken on trust
 
 
 class _Shades(NamedTuple):
@@ -53,7 +54,9 @@ def read_mask(source: Source, classes: Classes) -> Mask:
         raise Unusable("blended_mask", "greys between black and white would each become a class; give a --class-file")
     ids[unknown] = classes.void
     counts = np.bincount(ids, areas, MAX_CLASSES).astype(np.int64)
-    return Mask(np.repeat(ids.astype(np.uint8)[run_shades], lengths).reshape(pixels.shape), counts, unknown_pixels)
+    legend = [] if palette is None or classes.colours else _legend(palette[distinct], distinct)
+    painted = np.repeat(ids.astype(np.uint8)[run_shades], lengths).reshape(pixels.shape)
+    return Mask(painted, counts, unknown_pixels, legend)
 
 
 def count_ids(ids: np.ndarray) -> np.ndarray:
@@ -128,6 +131,11 @@ def _is_blended(levels: np.ndarray, areas: np.ndarray) -> bool:
     between = (levels > 0) & (levels < 255)
     is_spread = len(np.unique(levels[between] // 64)) == 4
     return is_spread and areas[between].sum() * 4 < areas.sum() and areas[between].max() * 20 < areas.sum()
+
+
+def _legend(colours: np.ndarray, indices: np.ndarray) -> list[int]:
+    """A palette that shows two classes alike says nothing about them."""
+    return (colours << 8 | indices).tolist() if len(np.unique(colours)) == len(colours) else []
 
 
 def _look_up(keys: np.ndarray, table: dict[int, int]) -> np.ndarray:
