@@ -137,11 +137,13 @@ def _getter(feature: Feature, decode: bool, pad: bool) -> Callable[[Any], Any]:
     def objects(stored: Any) -> np.ndarray:
         return np.fromiter(map(convert or bytes, stored.bytes.value), object)
 
-    flat: Callable[[Any], np.ndarray] = {
-        "int64": lambda stored: np.array(stored.int64.value[:], np.int64),
-        "float32": lambda stored: np.frombuffer(stored.float32.value, _FLOAT).copy(),  # PyTorch wants it writable
-        "bytes": objects,
-    }[feature.dtype]
+    def integers(stored: Any) -> np.ndarray:
+        return np.array(stored.int64.value[:], np.int64)
+
+    def floats(stored: Any) -> np.ndarray:
+        return np.frombuffer(stored.float32.value, _FLOAT).copy()  # PyTorch wants it writable
+
+    flat = {"int64": integers, "float32": floats, "bytes": objects}[feature.dtype]
     shape = [-1 if size is None else size for size in feature.shape]
     shaped = flat if len(shape) == 1 else lambda stored: flat(stored).reshape(shape)
     if not pad:

@@ -34,16 +34,11 @@ def contact_sheet(
             shown = tag("img", src=picture.url, alt=shorten(label or key))
             spent, classes = spent + picture.cost, classes | picture.classes
         caption = tag("figcaption", tag("b", label), tag("span", key), title=shorten(key, 300))
-        figures[split].append(tag("figure", shown, caption))
+        figures[split].append(tag("figure", shown, tag("small", split), caption))
         if spent > _BUDGET:
             break
-    sheet = [
-        part
-        for split, some in figures.items()
-        if some
-        for part in (tag("h3", split), tag("div", some, class_="sheet masks" if mask else "sheet"))
-    ]
-    return [*sheet, _legend(classes, vocabularies.get(mask.vocabulary or "", ()))] if mask else sheet
+    sheet = tag("div", figures.values(), class_="sheet masks" if mask else "sheet")
+    return [sheet, _legend(classes, vocabularies.get(mask.vocabulary or "", ()))] if mask else [sheet]
 
 
 def _legend(classes: set[int], names: Sequence[Any]) -> Markup:
