@@ -31,8 +31,8 @@ def test_any_division_of_the_work_gives_the_plain_result(order, seed):
     parts = [combiner.create_accumulator() for _ in range(3)]
     for start in rng.sample(range(0, 400, 4), 100):
         table = pa.table({"token": words[start : start + 4], "first": range(start, start + 4)})
-        combiner.add_input(rng.choice(parts), {"word": table})
-    merged = combiner.extract_output(combiner.merge_accumulators(parts))["word"]
+        combiner.add_input(rng.choice(parts), table)
+    merged = combiner.extract_output(combiner.merge_accumulators(parts))
     assert build_vocabulary(merged, VocabularyRule(order, min_count, top_k)).tokens == expected
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
+from .batch import Parcel
 from .schema import Schema
 
 new_checksum = xxhash.xxh3_64
@@ -16,7 +17,7 @@ class Contents:
     """What a data set holds beside its records.
 
     vocabularies  Tokens by field, for vocab/FIELD.json.
-    files         More files, by path within the data set.
+    files         More files, by path within the data set. A Parcel keeps a large one away from the writers.
     report        More entries for report.json.
     notes         Lines for the summary, such as the layout that was detected.
     has_classes   Whether `_label` is a class, to be counted in each split.
@@ -25,7 +26,7 @@ class Contents:
 
     schema: Schema
     vocabularies: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
-    files: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    files: Mapping[str, bytes | Parcel[bytes]] = dataclasses.field(default_factory=dict)
     report: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     has_classes: bool = False

@@ -139,18 +139,21 @@ def _encode_values(feature: Feature, column: pa.Array) -> pa.BinaryArray:
         raise DataError(f"feature {feature.name} has a missing value")
 
     if feature.dtype == "float32":
-        offsets, data = np.arange(0, 4 * len(flat) + 1, 4, dtype=np.int32), flat.to_numpy()
-    elif feature.dtype == "int64":
+        starts = np.arange(len(flat) + 1) if counts is None else _row_starts(feature, counts.to_numpy())
+        return _binary((4 * starts).astype(np.int32), flat.to_numpy())
+    if feature.dtype == "int64":
         offsets, data = _varints(flat.to_numpy())
     elif counts is None:
         return flat
     else:
         lengths = np.diff(offsets_of(flat))
         fields = join([by_length(lengths, field_header)[0], flat], lengths)
-        offsets, data = offsets_of(fields), fields.buffers()[2] or b""
-    if counts is not None:
-        offsets = offsets[_row_starts(feature, counts.to_numpy())]
-    return pa.Array.from_buffers(pa.binary(), len(column), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+        offsets, data = offsets_of(fields), np.frombuffer(fields.buffers()[2] or b"", np.uint8)
+    return _binary(offsets if counts is None else offsets[_row_starts(feature, counts.to_numpy())], data)
+
+
+def _binary(offsets: np.ndarray, data: Any) -> pa.BinaryArray:
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
 
 
 def _row_starts(feature: Feature, counts: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import datetime
 import itertools
 import platform
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -84,8 +84,9 @@ def _publish(
             for line in reject_lines(reject_table):
                 rejects.write(line)
         vocabularies = contents.value.vocabularies
-        files = {f"vocab/{name}.json": storage.json_bytes(list(tokens), None) for name, tokens in vocabularies.items()}
-        files |= contents.value.files | tfds_files(manifest, about.layout.template, vocabularies)
+        files = {f"vocab/{name}.json": _json_list(tokens) for name, tokens in vocabularies.items()}
+        files |= {name: data if isinstance(data, bytes) else data.value for name, data in contents.value.files.items()}
+        files |= tfds_files(manifest, about.layout.template, vocabularies)
         page = render_report(report, _Staged(build, manifest), vocabularies, _typical(reject_table))
         files |= {REPORT: storage.json_bytes(report), REPORT_PAGE: page}
         manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
@@ -111,6 +112,12 @@ def _typical(rejects: pa.Table) -> list[dict[str, Any]]:
     reasons = rejects["reason"]
     places = (pc.indices_nonzero(pc.equal(reasons, reason))[:_REJECTS_SHOWN] for reason in reasons.unique())
     return [row for some in places for row in reject_rows(rejects.take(some))]
+
+
+def _json_list(tokens: Sequence[Any]) -> bytes:
+    """In parts, since millions of Python strings take far more room than their JSON."""
+    parts = (storage.json_bytes(tokens[start : start + 65_536], None)[1:-2] for start in range(0, len(tokens), 65_536))
+    return b"[%s]\n" % b", ".join(parts)
 
 
 def _manifest(about: About, plan: Plan, contents: Contents, receipts: list[Receipt]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Vocabularies: tokens counted by a combiner, and their ids."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +16,7 @@ from .key_index import KeyIndex
 
 ORDERS = ("sorted", "first_seen", "frequency")
 _COUNTS = pa.schema({"token": pa.large_string(), "count": pa.int64(), "first": pa.int64()})
+_CHEAP_ROWS, _BACKLOG_ROWS = 500_000, 8_000_000
 _BY_FREQUENCY = [("count", "descending"), ("token", "ascending")]
 _SORT_KEYS = {
     "sorted": [("token", "ascending")],
@@ -123,34 +124,32 @@ def build_vocabulary(counts: pa.Table, rule: VocabularyRule) -> Vocabulary:
     return Vocabulary(pa.concat_arrays([pa.nulls(int(rule.unknown), pa.large_string()), *tokens.chunks]))
 
 
+def is_worth_merging(sizes: Sequence[int]) -> bool:
+    """Whether tables of so many tokens should be merged before the end.
+
+    Small ones always are. Large ones wait until they outgrow the largest, which keeps the total work linear.
+    """
+    return len(sizes) > 1 and not _CHEAP_ROWS < sum(sizes) < max(_BACKLOG_ROWS, 3 * max(sizes))
+
+
 class CountTokens(beam.CombineFn):
-    """Merges {field: table of tokens} into {field: `merge_counts` of them}, for any number of fields at once."""
+    """Tables of tokens -> `merge_counts` of them."""
 
-    def create_accumulator(self) -> dict[str, list[pa.Table]]:
-        return {}
+    def create_accumulator(self) -> list[pa.Table]:
+        return []
 
-    def add_input(self, parts: dict[str, list[pa.Table]], tables: Mapping[str, pa.Table]) -> dict[str, list[pa.Table]]:
-        for field, table in tables.items():
-            held = parts.setdefault(field, [])
-            held.append(table)
-            # Merging only when the backlog outgrows what is merged already keeps the total work linear.
-            if len(held) % 16 == 0 and sum(map(len, held[1:])) > 4 * len(held[0]):
-                held[:] = [merge_counts(held)]
-        return parts
+    def add_input(self, tables: list[pa.Table], table: pa.Table) -> list[pa.Table]:
+        tables.append(table)
+        return self.compact(tables) if len(tables) % 16 == 0 else tables
 
-    def merge_accumulators(self, accumulators: Iterable[dict[str, list[pa.Table]]]) -> dict[str, list[pa.Table]]:
-        merged = self.create_accumulator()
-        for parts in accumulators:
-            for field, tables in parts.items():
-                for table in tables:
-                    self.add_input(merged, {field: table})
-        return merged
+    def merge_accumulators(self, accumulators: Iterable[list[pa.Table]]) -> list[pa.Table]:
+        return self.compact([table for tables in accumulators for table in tables])
 
-    def compact(self, parts: dict[str, list[pa.Table]]) -> dict[str, list[pa.Table]]:
-        return {field: [merge_counts(tables)] if len(tables) > 1 else tables for field, tables in parts.items()}
+    def compact(self, tables: list[pa.Table]) -> list[pa.Table]:
+        return [merge_counts(tables)] if is_worth_merging([len(table) for table in tables]) else tables
 
-    def extract_output(self, parts: dict[str, list[pa.Table]]) -> dict[str, pa.Table]:
-        return {field: merge_counts(tables) for field, tables in parts.items()}
+    def extract_output(self, tables: list[pa.Table]) -> pa.Table:
+        return merge_counts(tables)
 
 
 class BuildVocabulary(beam.PTransform):
@@ -169,9 +168,8 @@ class BuildVocabulary(beam.PTransform):
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
         return (
             tables
-            | "Name" >> beam.Map(lambda table: {"": table})
             | "Count" >> beam.CombineGlobally(CountTokens()).without_defaults()
-            | "Order" >> beam.Map(lambda counts, rule: build_vocabulary(counts[""], rule), self._rule)
+            | "Order" >> beam.Map(lambda counts, rule: build_vocabulary(counts, rule), self._rule)
         )
 
 
@@ -204,5 +202,5 @@ def _with_all_columns(table: pa.Table) -> pa.Table:
     for name, default in (("count", 1), ("first", 0)):
         if name not in table.column_names:
             table = table.append_column(name, pa.array(np.full(len(table), default, np.int64)))
-    table = table.select(_COUNTS.names).cast(_COUNTS)
+    table = table if table.schema == _COUNTS else table.select(_COUNTS.names).cast(_COUNTS)
     return table.drop_null() if table["token"].null_count else table

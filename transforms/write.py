@@ -23,6 +23,7 @@ from .tfrecord import encode_records, index_lines
 from .workspace import Build
 
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
+_SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
 _SLICE_ROWS = 16_384
 _SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
 
@@ -84,7 +85,7 @@ class RecordWriter:
             records = stack.enter_context(staged_file(build, shard.path, self.compression))
             # Offsets are of no use in a compressed file.
             index = None if self.compression else stack.enter_context(staged_file(build, f"index/{shard.path}.idx"))
-            for part in slices(rows):
+            for part in slices(rows, max(_SLICE_BYTES, _SLICE_BYTES_PER_FEATURE * len(contents.schema))):
                 data, offsets = encode_records(contents.schema, self.encode(part, contents))
                 if index:
                     index.write(index_lines(offsets.astype(np.int64) + records.size))
@@ -94,9 +95,9 @@ class RecordWriter:
         return Receipt(number, len(rows), entry, [index.entry] if index else [])
 
 
-def slices(rows: pa.Table) -> Iterator[pa.Table]:
-    sizes = np.maximum(numbers(rows, SIZE).astype(np.int64), _SLICE_BYTES // _SLICE_ROWS)
-    starts = np.flatnonzero(run_starts((sizes.cumsum() - 1) // _SLICE_BYTES)).tolist()
+def slices(rows: pa.Table, size: int = _SLICE_BYTES) -> Iterator[pa.Table]:
+    sizes = np.maximum(numbers(rows, SIZE).astype(np.int64), size // _SLICE_ROWS)
+    starts = np.flatnonzero(run_starts((sizes.cumsum() - 1) // size)).tolist()
     return (rows.slice(start, end - start) for start, end in itertools.pairwise([*starts, len(rows)]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from transforms.batch import Batch, gather
+from transforms.batch import Batch, Spool, gather
 from transforms.columns import ID
 from transforms.contents import Contents
 from transforms.tables.catalog import Catalog
@@ -24,7 +24,7 @@ def needs_all_rows(config: Config, options: RowOptions) -> bool:
     return config.main is None and bool(_pickled_tables(config, options))
 
 
-def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequence[Batch]) -> Contents:
+def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequence[Batch], spool: Spool) -> Contents:
     config, earlier = catalog.config, options.vocab_from
     vocabularies, tokens = {}, {}
     for field in config.features:
@@ -46,7 +46,7 @@ def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequen
     return Contents(
         Encoder(catalog, vocabularies, survey.ranges).schema,
         vocabularies,
-        files,
+        {path: spool.parcel(data) for path, data in files.items()},
         report={"tokens": tokens, "ids": ids},
         notes=_notes(catalog, vocabularies, tokens),
         state=Encoder(catalog, vocabularies, survey.ranges),

@@ -83,13 +83,15 @@ class RowJob(Job[RowOptionsT]):
         return Scanned(examples, (scanned.ledger, ledger) | "BothLedgers" >> beam.Flatten())
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        spool = run.spool
+
         def contents(survey: Survey, catalog: Parcel[Catalog], rows: Sequence[Batch] = ()) -> list[Contents]:
-            return [describe(self.options, catalog.value, survey, rows)]
+            return [describe(self.options, catalog.value, survey, rows, spool)]
 
         sides = [beam.pvalue.AsSingleton(run.context)]
         if needs_all_rows(self.config, self.options):
             sides.append(beam.pvalue.AsList(examples))
-        return examples | SurveyTables(run.context, self.split.train) | "Describe" >> Each(contents, *sides)
+        return examples | SurveyTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
 
     def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
         return contents.state.sizes(examples)

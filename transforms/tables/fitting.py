@@ -1,7 +1,7 @@
 """What is learnt from all the rows, by combiners: vocabularies, id ranges and the longest lists."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import limits
-from ..batch import Batch, Parcel
+from ..batch import Batch, Parcel, Spool
 from ..columns import ID, SPLIT, numbers
 from ..delimited_blocks import one_array
 from ..errors import DataError
-from ..regroup import Each
-from ..vocabulary import CountTokens, Vocabulary, VocabularyRule, build_vocabulary, merge_counts
+from ..regroup import Each, Merge
+from ..vocabulary import Vocabulary, VocabularyRule, build_vocabulary, is_worth_merging, merge_counts
 from .catalog import Catalog
 from .config import Field, Table
 from .tokens import count_tokens
@@ -34,67 +34,58 @@ class Range(NamedTuple):
 
 
 class Survey(NamedTuple):
-    counts: dict[str, pa.Table]  # by field
+    counts: dict[str, list[Batch]]  # of tokens, by field. Large ones stay in the spool, and out of the runner's way.
     ranges: dict[str, Range]
+
+    def token_counts(self, name: str) -> pa.Table:
+        return merge_counts(batch.table for batch in self.counts.get(name, ()))
 
 
 class SurveyTables(beam.PTransform):
-    """Batches of rows with `_split` -> one Survey, of the main table's `train` split and of other tables whole."""
+    """Batches of rows with `_split` -> one Survey, of the main table's `train` split and of other tables whole.
 
-    def __init__(self, catalog: beam.PCollection, train: str) -> None:
+    One combiner serves all fields, so that a wide table does not make a large graph.
+    """
+
+    def __init__(self, catalog: beam.PCollection, train: str, spool: Spool) -> None:
         super().__init__()
-        self._catalog, self._train = catalog, train
+        self._catalog, self._train, self._spool = catalog, train, spool
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
-        train, catalog = self._train, beam.pvalue.AsSingleton(self._catalog)
+        train, spool = self._train, self._spool
 
         def survey_rows(batch: Batch, parcel: Parcel[Catalog]) -> Iterator[Survey]:
             for table, rows in parcel.value.by_table(batch.table):
-                fitted_on = train if table.name == parcel.value.config.main else table.name
-                yield _survey_rows(table, rows, fitted_on, parcel.value.token_room)
+                parts = _parts(rows, train if parcel.value.config.main else table.name)
+                yield _survey(table, rows, numbers(rows, ID).view(np.int64), parcel.value.token_room, parts, spool)
 
         def survey_sides(parcel: Parcel[Catalog]) -> Iterator[Survey]:
             for side in parcel.value.sides:
-                rows = pa.table(side.values)
-                yield _survey(side.table, rows, np.arange(len(rows)), parcel.value.token_room)
+                places, parts = np.arange(len(side.values)), {"": np.ones(len(side.values), bool)}
+                yield _survey(side.table, pa.table(side.values), places, parcel.value.token_room, parts, spool)
 
-        parts = (
-            examples | "Rows" >> Each(survey_rows, catalog),
-            self._catalog | "Sides" >> Each(survey_sides),
-        ) | beam.Flatten()
-        return (
-            parts
-            | "Key" >> Each(lambda survey: [(0, survey)]).with_output_types(tuple[int, Any])
-            | "Combine" >> beam.CombinePerKey(_MergeSurveys())
-            | "Unkey" >> Each(lambda pair: [pair[1]])
-        )
+        of_rows = examples | "Rows" >> Each(survey_rows, beam.pvalue.AsSingleton(self._catalog))
+        of_sides = self._catalog | "Sides" >> Each(survey_sides)
+        return (of_rows, of_sides) | beam.Flatten() | Merge(lambda surveys: merge_surveys(surveys, spool))
 
 
-class _MergeSurveys(beam.CombineFn):
-    _tokens = CountTokens()
-
-    def create_accumulator(self) -> tuple[Any, dict[str, Range]]:
-        return self._tokens.create_accumulator(), {}
-
-    def add_input(self, merged: tuple[Any, dict[str, Range]], survey: Survey) -> tuple[Any, dict[str, Range]]:
-        return self._tokens.add_input(merged[0], survey.counts), _merge_ranges([merged[1], survey.ranges])
-
-    def merge_accumulators(self, accumulators: Any) -> tuple[Any, dict[str, Range]]:
-        tokens, ranges = zip(*accumulators, strict=True)
-        return self._tokens.merge_accumulators(tokens), _merge_ranges(ranges)
-
-    def compact(self, merged: tuple[Any, dict[str, Range]]) -> tuple[Any, dict[str, Range]]:
-        return self._tokens.compact(merged[0]), merged[1]
-
-    def extract_output(self, merged: tuple[Any, dict[str, Range]]) -> Survey:
-        return Survey(self._tokens.extract_output(merged[0]), merged[1])
+def merge_surveys(surveys: Sequence[Survey], spool: Spool) -> Survey:
+    whole = Survey({}, {})
+    for survey in surveys:
+        for name, batches in survey.counts.items():
+            whole.counts.setdefault(name, []).extend(batches)
+        for name, found in survey.ranges.items():
+            whole.ranges[name] = found | whole.ranges[name] if name in whole.ranges else found
+    due = [name for name, batches in whole.counts.items() if is_worth_merging([len(batch) for batch in batches])]
+    whole.counts.update(_spooled({name: whole.token_counts(name) for name in due}, spool))
+    return whole
 
 
 def fit_vocabulary(
     field: Field, survey: Survey, earlier: Vocabulary | None, extend: bool
 ) -> tuple[Vocabulary, dict[str, int]]:
     """The field's vocabulary, and its entry in the report. An `earlier` one keeps all its ids."""
-    counts, held_out = (survey.counts.get(field.name + suffix, merge_counts([])) for suffix in ("", _HELD_OUT))
+    counts, held_out = (survey.token_counts(field.name + suffix) for suffix in ("", _HELD_OUT))
     if earlier is not None and not extend:
         vocabulary = earlier
     else:
@@ -118,36 +109,28 @@ def fit_vocabulary(
     }
 
 
-def _survey_rows(table: Table, rows: pa.Table, fitted_on: str, room: int) -> Survey:
-    if not any(field.rule for field in table.fields):
-        return _survey(table, rows, numbers(rows, ID), room)
-    split = rows[SPLIT].combine_chunks()
+def _parts(rows: pa.Table, fitted_on: str) -> dict[str, np.ndarray]:
+    split = one_array(rows[SPLIT])
     codes = split.indices.fill_null(-2).to_numpy()
     is_fitted = codes == split.dictionary.index(fitted_on).as_py()
-    parts = {"": is_fitted, _HELD_OUT: ~is_fitted & (codes >= 0)}
-    return _survey(table, rows, numbers(rows, ID).view(np.int64), room, parts)
+    return {"": is_fitted, _HELD_OUT: ~is_fitted & (codes >= 0)}
 
 
 def _survey(
-    table: Table, rows: pa.Table, places: np.ndarray, room: int, parts: Mapping[str, np.ndarray] | None = None
+    table: Table, rows: pa.Table, places: np.ndarray, room: int, parts: Mapping[str, np.ndarray], spool: Spool
 ) -> Survey:
-    survey = Survey({}, {})
+    counts, ranges = dict[str, pa.Table](), dict[str, Range]()
     for field in table.fields if len(rows) else ():
         values = one_array(rows[field.value])
         if field.type == "id":
-            survey.ranges[field.name] = Range(pc.min(values).as_py(), pc.max(values).as_py(), len(values))
-        if field.rule is None:
-            continue
-        for suffix, chosen in (parts or {"": np.ones(len(rows), bool)}).items():
-            if chosen.any():
-                order = places[chosen] * room if field.rule.order == "first_seen" and not suffix else None
-                survey.counts[field.name + suffix], longest = count_tokens(field, values.filter(chosen), order, room)
-                survey.ranges[field.name] = Range(0, longest, 0) | survey.ranges.get(field.name, Range(0, 0, 0))
-    return survey
+            ranges[field.name] = Range(pc.min(values).as_py(), pc.max(values).as_py(), len(values))
+        elif field.rule:
+            order = places * room if field.rule.order == "first_seen" else None
+            counted, longest = count_tokens(field, values, list(parts.values()), order, room)
+            counts |= {field.name + suffix: part for suffix, part in zip(parts, counted, strict=True) if len(part)}
+            ranges[field.name] = Range(0, longest, len(values))
+    return Survey(_spooled(counts, spool), ranges)
 
 
-def _merge_ranges(parts: Sequence[dict[str, Range]]) -> dict[str, Range]:
-    merged: dict[str, Range] = {}
-    for part in parts:
-        merged |= {name: merged[name] | found if name in merged else found for name, found in part.items()}
-    return merged
+def _spooled(counts: dict[str, pa.Table], spool: Spool) -> dict[str, list[Batch]]:
+    return {name: [batch] for name, batch in zip(counts, spool.batches(list(counts.values())), strict=True)}

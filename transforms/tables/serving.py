@@ -16,7 +16,6 @@ from ..errors import UsageError
 from ..vocabulary import Vocabulary
 from .config import Field
 from .rows import value_type
-from .tokens import dropped_tokens
 
 # In Python these classes cover all of Unicode; in RE2, TensorFlow's engine, only ASCII.
 _SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
@@ -117,7 +116,7 @@ def _tokenize(field: Field, cells: Any) -> Any:
         tokens = _strip(field, tf.strings.split(cells, field.tokenizer.delimiter))
     else:
         tokens = tf.RaggedTensor.from_row_lengths(cells, tf.ones_like(cells, tf.int64))
-    kept = [tokens != token for token in dropped_tokens(field)]
+    kept = [tokens != token for token in (*field.tokenizer.ignore, *[""] * field.strip)]
     return tf.ragged.boolean_mask(tokens, functools.reduce(tf.logical_and, kept)) if kept else tokens
 
 

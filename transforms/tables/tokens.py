@@ -1,5 +1,6 @@
 """Text cells to tokens, and tokens to counts or to features."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import farmhash
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..example import offsets_of
 from ..vocabulary import Vocabulary, merge_counts
 from .config import Field
 
@@ -27,33 +29,35 @@ def tokenize(field: Field, cells: pa.Array) -> Tokens:
         flat = pc.utf8_trim_whitespace(flat) if field.strip else flat
     else:
         flat, offsets = cells, np.arange(len(cells) + 1)
-    dropped = pc.is_in(flat, pa.array(dropped_tokens(field), pa.string()))
-    if not dropped.true_count:
+    kept = np.diff(offsets_of(flat)) >= int(field.strip)
+    if tokenizer.ignore:
+        kept &= ~np.asarray(pc.is_in(flat, pa.array(tokenizer.ignore)))
+    if kept.all():
         return Tokens(flat, offsets)
-    kept = ~np.asarray(dropped)
     return Tokens(flat.filter(kept), np.append(0, np.cumsum(kept))[offsets])
 
 
-def dropped_tokens(field: Field) -> list[str]:
-    return [*field.tokenizer.ignore, *[""] * field.strip]
-
-
-def count_tokens(field: Field, cells: pa.Array, places: np.ndarray | None, room: int) -> tuple[pa.Table, int]:
-    """Input for the vocabulary combiner, and the most tokens in a cell.
+def count_tokens(
+    field: Field, cells: pa.Array, parts: Sequence[np.ndarray], places: np.ndarray | None, room: int
+) -> tuple[list[pa.Table], int]:
+    """Input for `merge_counts` from each part (a mask of the cells), and the most tokens that a cell has.
 
     `places` order the cells, and leave `room` for the tokens of each.
     """
     distinct = cells.dictionary_encode()
-    indices = distinct.indices.to_numpy()
+    indices, size = distinct.indices.to_numpy(), len(distinct.dictionary)
     flat, offsets = tokenize(field, distinct.dictionary.cast(pa.string()))
-    cell = np.repeat(np.arange(len(distinct.dictionary)), np.diff(offsets))
-    columns = {"token": flat, "count": np.bincount(indices)[cell]}
-    if places is not None:
-        first = np.full(len(distinct.dictionary), np.iinfo(np.int64).max)
-        np.minimum.at(first, indices, places)
-        columns["first"] = first[cell] + np.minimum(np.arange(len(flat)) - offsets[cell], room - 1)
-    counts = pa.table(columns)
-    return counts if field.tokenizer.type == "whole_content" else merge_counts([counts]), int(np.diff(offsets).max())
+    cell = np.repeat(np.arange(size), np.diff(offsets))
+    tables = []
+    for chosen in parts:
+        counts, firsts = np.bincount(indices[chosen], minlength=size)[cell], np.zeros(len(flat), np.int64)
+        if places is not None:
+            least = np.full(size, np.iinfo(np.int64).max - room)
+            np.minimum.at(least, indices[chosen], places[chosen])
+            firsts = least[cell] + np.minimum(np.arange(len(flat)) - offsets[cell], room - 1)
+        table = pa.table({"token": flat.cast(pa.large_string()), "count": counts, "first": firsts}).filter(counts > 0)
+        tables.append(table if field.tokenizer.type == "whole_content" else merge_counts([table]))
+    return tables, int(np.diff(offsets).max())
 
 
 def to_feature(field: Field, values: pa.Array, vocabulary: Vocabulary | None) -> pa.Array:
@@ -71,14 +75,15 @@ def to_feature(field: Field, values: pa.Array, vocabulary: Vocabulary | None) ->
         return pa.ListArray.from_arrays(np.arange(len(values) + 1) * len(vocabulary), hot.ravel())
     if field.is_list:
         return pa.ListArray.from_arrays(offsets, ids)
+    if len(flat) == len(values) and field.tokenizer.type == "whole_content":
+        return pa.array(ids)
     none = -1 if vocabulary is None else vocabulary.unknown_id
     return pa.array(np.where(np.diff(offsets) > 0, np.append(ids, none)[offsets[:-1]], none))
 
 
 def _characters(cells: pa.Array) -> Tokens:
     """Cuts the cells' own buffer before each byte that starts a UTF-8 character."""
-    _, bounds, text = cells.buffers()
-    bounds = np.frombuffer(bounds, np.int32, len(cells) + 1, 4 * cells.offset) if len(cells) else np.zeros(1, np.int32)
+    bounds, text = offsets_of(cells), cells.buffers()[2]
     text = (text or pa.py_buffer(b""))[int(bounds[0]) : int(bounds[-1])]
     starts = np.flatnonzero(np.frombuffer(text, np.uint8) & 0xC0 != 0x80)
     cuts = np.append(starts, len(text)).astype(np.int32)
