@@ -6,17 +6,23 @@ import http.server
 import json
 import logging
 import os
+import re
 import secrets
+import tempfile
 import threading
 import urllib.parse
 
 import pytest
 
+from tests.cases import CASES
 from tests.network import free_port, loopback_only
 from transforms import storage
 
 BUCKET = "bucket"
 PAGE_SIZE = 7
+_MADE_UP_LOGIN = {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"} | dict.fromkeys(
+    ["token", "refresh_token", "client_id", "client_secret"], "test"
+)
 
 
 class Front(http.server.ThreadingHTTPServer):
@@ -38,12 +44,13 @@ class Front(http.server.ThreadingHTTPServer):
     def folder(self):
         return f"{self.scheme}://{BUCKET}/{secrets.token_hex(4)}"
 
-    def upload(self, local, folder):
-        """Copies a local file or tree, and gives its new path."""
-        for file in [local] if local.is_file() else local.rglob("*"):
+    def upload_case(self, job, local):
+        """Makes a job's tiny input in the folder `local`, and gives its options with the paths in the bucket."""
+        options, folder = CASES[job](local), self.folder()
+        for file in local.parent.rglob("*"):
             if file.is_file():
                 storage.write(f"{folder}/{file.relative_to(local.parent)}", file.read_bytes())
-        return f"{folder}/{local.name}"
+        return {name: str(value).replace(str(local.parent), folder) for name, value in options.items()}
 
     def snapshot(self, folder, key=""):
         """Like `tests.support.snapshot`."""
@@ -69,6 +76,8 @@ class _Forward(http.server.BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         path = urllib.parse.unquote(self.path)
+        if "uploadType=multipart" in path:  # Cloud Storage has the name in the body
+            path += " " + re.search(rb'"name": "(.*?)"', body)[1].decode()
         self.server.requests.append((self.command, path))
         fault = self.server.intercept(self.command, path)
         self.close_connection = fault in ("drop", "cut")
@@ -147,6 +156,11 @@ def object_store(scheme):
             logging.getLogger("gcp_storage_emulator").setLevel(logging.CRITICAL)
             undo.enter_context(create_server("127.0.0.1", port, in_memory=True, default_bucket=BUCKET))
             patch.setenv("STORAGE_EMULATOR_HOST", url)
+            # Without credentials, Beam spends half a minute looking for some.
+            login = undo.enter_context(tempfile.NamedTemporaryFile("w"))
+            print(json.dumps(_MADE_UP_LOGIN), file=login, flush=True)
+            patch.setenv("GOOGLE_APPLICATION_CREDENTIALS", login.name)
+            patch.setenv("GOOGLE_CLOUD_PROJECT", "some-project")
         else:
             import boto3
             from moto.server import ThreadedMotoServer

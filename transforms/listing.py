@@ -17,10 +17,12 @@ from .batch import INLINE, Batch, Spool
 from .columns import SOURCE, decoded, numbers
 from .hashing import combine, hash_each
 from .regroup import Each, Merge, Spread, split_by_key
-from .storage import Stat
+from .storage import Folder, Stat
+from .storage.objects import ObjectStore
 
 _BATCH_FILES = 8192
 _PENDING_FILES = 500_000
+_SERIAL_ENTRIES = 50_000
 _WALKS = 256  # at most, from one folder
 _CLUTTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
 _CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(_CLUTTER)))})$"
@@ -65,7 +67,7 @@ class ListFiles(beam.PTransform):
 
     def expand(self, begin: beam.pvalue.PBegin) -> Listing:
         lister = self._lister
-        found = (
+        walks = (
             begin
             | beam.Impulse()
             | "Roots" >> Each(lister.start)
@@ -73,8 +75,11 @@ class ListFiles(beam.PTransform):
             | "Folders" >> Each(lister.step, False)
             | "SpreadSubfolders" >> Spread()
             | "Subfolders" >> Each(lister.step, True)
-            | "SpreadNames" >> Spread()
-            | "Stat" >> Each(lister.describe).with_outputs("inventory", main="files")
+        )
+        if not all(map(storage.is_local, lister.roots)):
+            walks = walks | "SpreadRanges" >> Spread() | "Ranges" >> Each(lister.step, True, False)
+        found = (
+            walks | "SpreadNames" >> Spread() | "Stat" >> Each(lister.describe).with_outputs("inventory", main="files")
         )
         return Listing(found.files, found.inventory | "Inventory" >> Merge(Inventory.merge))
 
@@ -88,6 +93,7 @@ class _Place(NamedTuple):
     key: str  # of a folder: empty, or ending in a slash
     above: tuple[str, ...]  # canonical paths of the folders on the way to it
     hidden: bool = False
+    bounds: tuple[str, str | None] | None = None  # for only a range of its names, in an object store
 
 
 class _Walk(NamedTuple):
@@ -117,7 +123,7 @@ class _Lister:
                 name = os.path.basename(path)
                 yield from self._hand_out(root, path.removesuffix(name), [name], [])
 
-    def step(self, work: _Walk | _Names, to_the_bottom: bool) -> Iterator[_Walk | _Names]:
+    def step(self, work: _Walk | _Names, to_the_bottom: bool, may_cut: bool = True) -> Iterator[_Walk | _Names]:
         if isinstance(work, _Names):
             yield work
             return
@@ -131,7 +137,10 @@ class _Lister:
             if here in excluded or any(f"{path}/".startswith(storage.join(here, "")) for path in place.above):
                 continue
             try:
-                for page in store.list_folder(base + place.key):
+                for page in _pages(base, place, may_cut):
+                    if isinstance(page, _Place):
+                        yield _Walk(work.root, [page])
+                        continue
                     if place.hidden:
                         ignored += len(page.files)
                     else:
@@ -186,6 +195,23 @@ class _Lister:
             files = _with_stats(files, stats) if stats else files
             shares = split_by_key(files, deal(raw, -(-len(keys) // _BATCH_FILES)))
             yield from (_Names(root, base, batch) for batch in self.spool.batches(list(shares.values())))
+
+
+def _pages(base: str, place: _Place, may_cut: bool) -> Iterator[Folder | _Place]:
+    """A folder's entries. An object store gives only a thousand at a time, so the rest of a large one is shared out."""
+    path, listed = base + place.key, 0
+    store = storage.store_for(path)
+    if not isinstance(store, ObjectStore):
+        yield from store.list_folder(path)
+        return
+    for page in store.list_folder(path, *place.bounds or ()):
+        yield page
+        listed += len(page.files) + len(page.folders)
+        if may_cut and not place.bounds and listed >= _SERIAL_ENTRIES:
+            last = max([*page.files, *(f"{name}/" for name in page.folders)])
+            points = store.cut_points(path, last, _WALKS)
+            yield from (place._replace(bounds=pair) for pair in zip([last, *points], [*points, None], strict=True))
+            return
 
 
 def _with_stats(files: pa.Table, stats: Sequence[tuple[int, int]]) -> pa.Table:

@@ -163,5 +163,5 @@ class Build:
 
 
 def all_present(folder: str, entries: list[dict[str, Any]]) -> bool:
-    found = (storage.stat(storage.join(folder, entry["path"])) for entry in entries)
-    return all(stat and stat.size == entry["bytes"] for stat, entry in zip(found, entries, strict=True))
+    found = storage.store_for(folder).stat_many([storage.join(folder, entry["path"]) for entry in entries])
+    return all(stat and stat[0] == entry["bytes"] for stat, entry in zip(found, entries, strict=True))

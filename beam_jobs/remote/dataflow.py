@@ -29,7 +29,7 @@ def prepare(
         if not re.fullmatch(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/.+", getattr(cloud, name)):
             raise UsageError(f"--{name} must be like gs://BUCKET/FOLDER, not {getattr(cloud, name)}")
     # An image of the user's own may hold a config or a class file.
-    for path in paths_of(job) if uses_stock_image(options) else [job.options.output]:
+    for path in [*job.roots(), *paths_of(job, "run"), *(paths_of(job, "file") if uses_stock_image(options) else ())]:
         if storage.is_local(path):
             raise UsageError(f"Dataflow's workers cannot reach {path}; use a gs:// or s3:// path")
     # Dataflow refuses a second running job of the same name, which keeps an output to one writer.

@@ -14,14 +14,6 @@ from transforms.errors import UsageError
 from ..job import Job
 from ..local.runner import quiet_beam
 
-# Flink's own default gives up a batch job at the first lost worker. It cannot tell bad input from a lost worker, so
-# these also delay an error. The user's flags come after them, and win.
-_FLINK_RETRIES = (
-    "--number_of_execution_retries=5",
-    "--execution_retry_delay=5000",
-    "--execution_mode_for_batch=BATCH_FORCED",  # keeps each stage's result, so that only what was lost is repeated
-)
-
 
 def prepare(
     runner: Any, job: Job, options: PipelineOptions, flags: Sequence[str], cleanup: contextlib.ExitStack
@@ -29,14 +21,11 @@ def prepare(
     if type(runner).__name__ == "FlinkRunner":
         _check_flink(options)
         if options.view_as(FlinkRunnerOptions).flink_master not in MAGIC_HOST_NAMES:
-            options = PipelineOptions([*_FLINK_RETRIES, *flags, "--runner=FlinkRunner"])
+            # Flink then keeps each stage's result, so that a retry repeats only what was lost.
+            options = PipelineOptions(["--execution_mode_for_batch=BATCH_FORCED", *flags, "--runner=FlinkRunner"])
         elif not options.view_as(PortableOptions).environment_type:
             options.view_as(PortableOptions).environment_type = "LOOPBACK"  # as Beam would, but only later
-    portable, uploads_itself = (
-        options.view_as(PortableOptions),
-        options.view_as(FlinkRunnerOptions).flink_submit_uber_jar,
-    )
-    if job.options.no_wait and (shares_our_process(options) or not (portable.job_endpoint or uploads_itself)):
+    if job.options.no_wait and (shares_our_process(options) or _starts_job_server(options)):
         raise UsageError("--no-wait needs a job server (--job_endpoint) and workers that outlive this command")
     if start_server := getattr(runner, "default_job_server", None):
         # Beam would leave its job server running until Python exits.
@@ -50,12 +39,17 @@ def prepare(
     return options
 
 
+def _starts_job_server(options: PipelineOptions) -> bool:
+    uploads_a_jar = options.view_as(FlinkRunnerOptions).flink_submit_uber_jar
+    return not options.view_as(PortableOptions).job_endpoint and not uploads_a_jar
+
+
 def _check_flink(options: PipelineOptions) -> None:
     flink, java = options.view_as(FlinkRunnerOptions), options.view_as(JobServerOptions).job_server_java_launcher
     jar = flink.flink_job_server_jar
     if jar and "://" not in jar and not os.path.isfile(jar):
         raise UsageError(f"--flink_job_server_jar {jar} does not exist")
-    if not (options.view_as(PortableOptions).job_endpoint or flink.flink_submit_uber_jar or shutil.which(java)):
+    if _starts_job_server(options) and not shutil.which(java):
         raise UsageError(f"FlinkRunner starts a job server, which needs `{java}` on PATH")
 
 

@@ -1,6 +1,7 @@
 """Packs the code that is running now as a wheel for the workers, from a checkout and from an installation alike."""
 
 import base64
+import functools
 import hashlib
 import importlib.metadata
 import subprocess
@@ -17,6 +18,7 @@ import transforms
 from transforms.errors import UsageError
 
 from ..job import Job
+from ..options import Role
 
 _ROOT = Path(transforms.__file__).parent.parent
 _EXTRAS = {"gs://": "gcp", "s3://": "aws"}
@@ -24,7 +26,8 @@ _EXTRAS = {"gs://": "gcp", "s3://": "aws"}
 
 def build_wheel(folder: str, job: Job, pinned: bool) -> str:
     """`pinned` has the workers install this machine's versions of the libraries, on which the same bytes depend."""
-    extras = {extra for start, extra in _EXTRAS.items() for path in paths_of(job) if path.startswith(start)}
+    paths = [*job.roots(), *paths_of(job, "run", "file")]
+    extras = {extra for start, extra in _EXTRAS.items() for path in paths if path.startswith(start)}
     requirements = _requirements({"", *extras, *job.worker_extras()}, pinned)
     stem = f"shardwright-{transforms.__version__}"
     files = {
@@ -48,8 +51,8 @@ def build_wheel(folder: str, job: Job, pinned: bool) -> str:
     return wheel
 
 
-def paths_of(job: Job) -> list[str]:
-    """Every path that the workers will open."""
+def paths_of(job: Job, *roles: Role) -> list[str]:
+    """The paths among the options of these roles."""
 
     def paths_in(value: Any) -> Iterator[str]:
         if isinstance(value, dict | tuple):
@@ -58,7 +61,7 @@ def paths_of(job: Job) -> list[str]:
         elif isinstance(value, str) and (value.startswith("/") or "://" in value):
             yield value
 
-    return [*job.roots(), job.options.output, *paths_in(job.options.values("file"))]
+    return list(paths_in(job.options.values(*roles)))
 
 
 def _requirements(extras: set[str], pinned: bool) -> Iterator[Requirement]:
@@ -73,6 +76,7 @@ def _requirements(extras: set[str], pinned: bool) -> Iterator[Requirement]:
             yield requirement
 
 
+@functools.cache
 def _declared_requirements() -> list[str]:
     if any(_ROOT.glob("shardwright-*.dist-info")):
         return importlib.metadata.requires("shardwright") or []

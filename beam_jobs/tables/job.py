@@ -46,6 +46,9 @@ class RowJob(Job[RowOptionsT]):
     @abc.abstractmethod
     def read_config(self) -> Config: ...
 
+    def worker_extras(self) -> list[str]:
+        return ["tf"] if self.options.export_transform else []
+
     def wants(self, path: str) -> bool:
         keys = [path.removeprefix(root + "/") if path != root else posixpath.basename(path) for root in self.roots()]
         return any(matches(name, key) for table in self.config.tables for name in table.source.names for key in keys)

@@ -86,6 +86,11 @@ taskmanager.bind-host: 127.0.0.1
 io.tmp.dirs: "$state/tmp"
 web.tmpdir: "$state/tmp"
 taskmanager.numberOfTaskSlots: 2
+# By default Flink gives up a batch job at the first lost worker.
+restart-strategy.type: exponential-delay
+restart-strategy.exponential-delay.attempts-before-reset-backoff: ${SHARDWRIGHT_FLINK_RETRIES:-10}
+restart-strategy.exponential-delay.backoff-multiplier: 2
+restart-strategy.exponential-delay.max-backoff: 4s
 heartbeat.interval: 2s
 heartbeat.timeout: 180s
 pekko.ask.timeout: 120s

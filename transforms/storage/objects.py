@@ -115,6 +115,10 @@ class ObjectStore(Store):
         with self._errors(path):
             return self._head(*_bucket_and_key(path))
 
+    def stat_many(self, paths: Sequence[str]) -> list[tuple[int, int] | None]:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return list(pool.map(lambda path: Store.stat_many(self, [path])[0], paths))
+
     def open(self, path: str) -> BinaryIO:
         return io.BufferedReader(RangeReader(self, path), _STREAM_BUFFER_BYTES)
 
