@@ -12,7 +12,7 @@ from transforms.word_vectors import read_words
 @pytest.mark.parametrize(
     ("html", "tokens"),
     [
-        ("Plain, TEXT", "plain , text"),
+        ("Plain, TEXT\0", "plain , text"),
         ("<title>One</title><p>two</p><P>three<br>four<li>five<table><td>6<td>7", "one two three four five 6 7"),
         ("<b>W</b>or<!-- no -->d <span>a</span>b", "word ab"),
         ("<a href=/>Home</a><a href='a>b'>About</a>", "home about"),

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import unicodedata
 
 import numpy as np
 import pytest
@@ -117,6 +118,14 @@ def test_only_pages_in_the_computed_train_split_give_labels(convert):
         assert found["la_len"] == [int(linked in train)] == [1 - found["un_len"][0]]
 
 
+def test_copies_of_a_text_share_a_split_whatever_their_markup_or_length(convert):
+    pages = [page(f"h{n}.example", f"<script>{n}</script><p>text number {n % 12} here") for n in range(60)]
+    outputs = [convert({"A/0.json": pages}, split="train=0.5,test=0.5", html_len=length) for length in (1, 300)]
+    train, test = ({int(url[1:-8]) % 12 for url in by_url(outputs[0], split)} for split in ("train", "test"))
+    assert len(train) + len(test) == 12
+    assert by_url(outputs[0], "test").keys() == by_url(outputs[1], "test").keys()
+
+
 def test_hosts_stay_together(convert):
     pages = [page(f"http://h{n % 12}.example/{n}", str(n)) for n in range(60)]
     output = convert({"A/0.json": pages}, group_by="host", split="train=0.5,test=0.5")
@@ -134,6 +143,7 @@ def test_json_as_people_save_it_gives_the_same_bytes(convert, monkeypatch):
         "windows": (indented.replace("\n", "\r\n").encode("utf-8-sig"), "utf-8"),
         "lines": ("\n\n".join(json.dumps(one, ensure_ascii=False) for one in pages[::-1]), "utf-8"),
         "capitals": (indented.replace('"url"', '"URL"').replace('"r_html"', '"R_Html"'), "utf-8"),
+        "exported": (unicodedata.normalize("NFD", indented).replace('"url": "', '"url": " '), "utf-8"),
         "wide": (indented.encode("utf-16"), "utf-16"),
     }
     for name, (text, encoding) in forms.items():

@@ -20,7 +20,7 @@ _INLINE = "a|abbr|b|big|cite|code|del|em|font|i|ins|mark|s|small|span|strike|str
 # The start of a tag that ends a word: one that is not inline, or a link that touches another.
 _WORD_BREAK = re.compile(rf"<(?:(?!/?(?:{_INLINE})[\s/>])(?=/?[a-z])|(?<=</a><)(?=a\b))", re.IGNORECASE | re.ASCII)
 _NESTING_TAG = re.compile(r"<(?!(?:br|hr|img|input|link|meta|option|p|li|t[dr])\b)[a-z][^<>]*(?<!/)>", re.IGNORECASE)
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # soft hyphens and the like
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")  # NUL, soft hyphens and the like
 _MARKUP_FOR_A_WORD, _TEXT_FOR_A_WORD = 48, 16  # characters, as a first guess
 
 
@@ -49,7 +49,7 @@ def _visible_text(html: str) -> str:
 def tokenize(text: str, most: int) -> list[str]:
     """Lower-cased runs of letters and digits, and single signs."""
     text = text.lower()
-    if not text.isascii():
+    if not text.isascii() or "\0" in text:
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
     if text.isalnum():
         return [text]

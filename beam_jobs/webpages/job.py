@@ -60,8 +60,8 @@ class WebpagesJob(FileJob[WebpagesOptions]):
         options = self.options
         if not (scanned := list(scan_pages(tasks, context, options, findings))):
             return None
-        pages, blobs, tokens, unknown = zip(*scanned, strict=True)
-        rows, names, urls, contents, identities, relatives = zip(*pages, strict=True)
+        pages, blobs, identities, tokens, unknown = zip(*scanned, strict=True)
+        rows, names, urls, contents, relatives = zip(*pages, strict=True)
         files = tasks.take(list(rows))
         marks = pa.array(names, pa.binary())
         own = {column: pc.binary_join_element_wise(files[column], marks, b"#") for column in ("key", col.SOURCE)}

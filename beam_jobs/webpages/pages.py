@@ -19,9 +19,10 @@ from transforms.word_vectors import Words, read_words
 from transforms.workspace import Workspace
 
 from .options import WebpagesOptions
-from .sites import UNLABELED, Directory, read_directory, site_hash
+from .sites import UNLABELED, Directory, folded, read_directory, site_hash
 
 _BATCH_TOKENS = 1 << 18  # few enough to stay in the processor's cache
+_CONTENT_WORDS = 256  # fixed, so that --html-len moves no page to another split
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +47,14 @@ class Page(NamedTuple):
     row: int  # of its task
     name: str
     url: str
-    content: int  # a hash of its markup
-    identity: int  # a hash of all that its record is made from
+    content: int  # a hash of its first words, since copies of a page often differ in their scripts
     relatives: list[int]  # their sites
 
 
 class Scanned(NamedTuple):
     page: Page
     ids: Blob  # [1 + relatives, html_len], but without the relatives that come too late to be kept as text
+    identity: int  # a hash of all that its record is made from, but for its file's name
     tokens: int  # of the page itself
     unknown: int
 
@@ -66,16 +67,19 @@ def scan_pages(tasks: pa.Table, context: Context, options: WebpagesOptions, find
         ids, counts = token_ids(texts, context.words, options.html_len)
         unknown = (counts - (ids != context.words.vectors.unknown_id).sum(1)).tolist()
         for page, start, end in pending:
-            yield Scanned(page, findings.store(ids[start:end].tobytes()), int(counts[start]), unknown[start])
+            blob = findings.store(ids[start:end].tobytes())
+            identity = hash_bytes(ascii((page.name, page.url, page.relatives, blob[-1])).encode())
+            yield Scanned(page, blob, identity, int(counts[start]), unknown[start])
         pending.clear()
         texts.clear()
 
     for row, line, value in read_tasks(tasks, options.encoding):
         try:
-            page, markup = _page(row, value)
-            wanted = markup[: 1 + _texts_needed(page, context.directory, options.max_relatives)]
-            texts += [leading_text(html, options.html_len) for html in wanted]
-            pending.append((page, len(texts) - len(wanted), len(texts)))
+            page, text, markup = _page(row, value, options.html_len)
+            wanted = markup[: _texts_needed(page, context.directory, options.max_relatives)]
+            start = len(texts)
+            texts += [text, *(leading_text(html, options.html_len) for html in wanted)]
+            pending.append((page, start, len(texts)))
         except Unusable as problem:
             known_as = f" (id {str(value['id'])[:50]})" if isinstance(value, dict) and "id" in value else ""
             findings.reject(tasks[col.SOURCE][row].as_py(), problem.reason, problem.detail + known_as, line)
@@ -85,8 +89,8 @@ def scan_pages(tasks: pa.Table, context: Context, options: WebpagesOptions, find
         yield from finish()
 
 
-def _page(row: int, value: Any) -> tuple[Page, list[str]]:
-    """The page, and the markup of it and of each relative."""
+def _page(row: int, value: Any, html_len: int) -> tuple[Page, str, list[str]]:
+    """The page, its text, and the markup of each relative."""
     if isinstance(value, Unusable):
         raise value
     fields = _fields(value, "the page")
@@ -102,10 +106,12 @@ def _page(row: int, value: Any) -> tuple[Page, list[str]]:
         # Null is how a crawler notes a dead link, which the directory may know all the same.
         markup.append("" if _is_missing(relative.get("r_html", "")) else _text(relative, "r_html", what))
 
-    name = printable(url if _is_missing(fields.get("id")) else str(fields["id"]))
-    hashes = [hash_bytes(text.encode(errors="replace")) for text in (*markup, url, name)]
-    identity = hash_bytes(np.array(hashes + sites, "<u8").data)
-    return Page(row, name, printable(url), hashes[0], identity, sites), markup
+    name = fields.get("id")
+    name = int(name) if isinstance(name, float) and name.is_integer() else url if _is_missing(name) else name
+    own = leading_text(markup[0], max(html_len, _CONTENT_WORDS))
+    words = " ".join(own.split(None, _CONTENT_WORDS)[:_CONTENT_WORDS])
+    content = hash_bytes(folded(words or markup[0]).encode(errors="replace"))
+    return Page(row, printable(str(name).strip()), printable(url.strip()), content, sites), own, markup[1:]
 
 
 def _texts_needed(page: Page, directory: Directory | None, most: int) -> int:
