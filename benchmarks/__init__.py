@@ -1,0 +1,1 @@
+"""Speed and memory, beside what a user would run instead. See `python -m benchmarks.run --help`."""
