@@ -100,9 +100,10 @@ def label_file_columns(options: ImagesOptions) -> tuple[str, ...]:
 
 
 def read_label_file(options: ImagesOptions) -> NameList:
-    path, named = options.label_file or "", [options.file_column, options.label_column]
-    expected = [*_FILE_COLUMNS, *_LABEL_COLUMNS, *(name for name in named if name and not name.isdecimal())]
-    sheet = read_sheet(path, encoding=options.encoding, expect=expected)
+    path = options.label_file or ""
+    named = [name for name in (options.file_column, options.label_column) if name and not name.isdecimal()]
+    expected = [*_FILE_COLUMNS, *_LABEL_COLUMNS, *named]
+    sheet = read_sheet(path, encoding=options.encoding, header=True if named else None, expect=expected)
     if not sheet.rows:
         raise DataError(f"{path} has no rows")
     header = [name_key(name) for name in sheet.header or []]

@@ -64,15 +64,15 @@ class Layout:
 
 
 def folders_of(files: pa.Table) -> set[Folder]:
-    keys = files["key"]
+    parts = pc.split_pattern(pc.binary_join_element_wise(b"", files["key"], b"/"), "/", max_splits=1, reverse=True)
     facts = {
         "root": files["root"],
-        "folder": pc.replace_substring_regex(keys, rb"[^/]*$", b"", max_replacements=1),
-        "underscore": pc.match_substring_regex(keys, rb"_[^/]*$"),
+        "folder": pc.list_element(parts, 0),
+        "underscore": pc.match_substring(pc.list_element(parts, 1), "_"),
     }
     distinct = pa.table(facts).group_by(list(facts), use_threads=False).aggregate([]).to_pylist()
     return {
-        Folder(row["root"], tuple(os.fsdecode(row["folder"]).split("/")[:-1][:_DEPTH]), row["underscore"])
+        Folder(row["root"], tuple(os.fsdecode(row["folder"]).split("/")[1:][:_DEPTH]), row["underscore"])
         for row in distinct
     }
 

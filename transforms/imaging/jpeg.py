@@ -1,5 +1,7 @@
 """JPEG, through libjpeg-turbo."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 import simplejpeg
 
@@ -18,9 +20,18 @@ _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 
 class Jpeg(Source):
     reductions: tuple[int, ...] = (8, 4, 2)
+    _last: ClassVar[tuple[bytes, dict[str, Any]] | None] = None  # a header, and what was read from it
 
     def __init__(self, data: bytes) -> None:
+        # Small files from one encoder have the same header, which takes a good part of their time to read.
+        if (last := Jpeg._last) and data.startswith(last[0]):
+            self.__dict__.update(last[1])
+        else:
+            Jpeg._last = data[: self._read_header(data)], dict(self.__dict__)
         self.data = data
+
+    def _read_header(self, data: bytes) -> int:
+        """Gives the number of bytes that it looked at."""
         frame = position = 0
         has_exif = False
         try:
@@ -48,6 +59,7 @@ class Jpeg(Source):
         if not self._is_common:
             self.reductions = ()
         check_decodable(self.width, self.height)
+        return max(position + 2, frame + 10)
 
     def obstacle(self) -> str | None:
         if self._channels == 4:
