@@ -86,9 +86,7 @@ def _sort_out(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[list[st
             elif name in beam_flag_names():
                 current, argument = beams, f"--{name}{equals}{value}"
             else:
-                hint = suggest(spell(name), map(spell, flags)) or suggest(
-                    f"--{name}", map("--".__add__, beam_flag_names())
-                )
+                hint = suggest(f"--{typed}", [*map(spell, flags), *(f"--{known}" for known in beam_flag_names())])
                 raise UsageError(f"unknown option --{typed}.{hint}")
         elif argument == "-h":
             current = ours
