@@ -32,6 +32,25 @@ setup(
         "tf": ["tensorflow>=2.21,<2.22", "tensorflow-transform>=1.21,<1.22"],
         "gcp": ["apache-beam[gcp]"],
         "aws": ["boto3>=1.35"],
+        "dev": [
+            "flask",  # for moto's server
+            "flask-cors",
+            "gcp-storage-emulator",
+            "grain",
+            "importlib-resources",  # tensorflow-datasets needs it, and does not say so
+            "moto[s3]",
+            "mypy",
+            "opencv-python-headless",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "setuptools",
+            "tensorflow-datasets",
+            "tfrecord",
+            "types-python-dateutil",
+            "types-PyYAML",
+            "types-tqdm",
+        ],
     },
     entry_points={"console_scripts": ["shardwright = beam_jobs.cli:main"]},
 )

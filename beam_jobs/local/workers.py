@@ -9,12 +9,9 @@ import json
 import os
 import secrets
 import shutil
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import grpc
@@ -28,16 +25,8 @@ from apache_beam.utils import thread_pool_executor
 from transforms.errors import ShardwrightError
 from transforms.progress import Listener
 
-from . import harness
+from .process import WorkerProcess
 
-_SPAWN = """
-import json, sys
-sys.path = json.loads(sys.argv[1])
-from beam_jobs.local.startup import import_beam
-import_beam(runs_locally=True)
-from beam_jobs.local.harness import serve
-serve(*map(int, sys.argv[2:]))
-"""
 _SOCKET_PATH_BYTES = 70  # a socket's whole path must fit in about 100
 
 
@@ -51,7 +40,9 @@ class WorkerPool(contextlib.ExitStack):
         self._count, self._listener = count, listener
         self._forks = may_fork and sys.platform == "linux"
         self._token = secrets.token_bytes(8)
-        self._idle: list[_Worker] = []
+        self._workers: list[WorkerProcess] = []
+        self._handlers: list[_Handler] = []
+        self._death: ShardwrightError | None = None
         self._server: _Server | None = None
         self.environment = _Environment(self._token)
 
@@ -64,17 +55,34 @@ class WorkerPool(contextlib.ExitStack):
         relay = threading.Thread(target=self._relay, args=[events], daemon=True)
         self.callback(lambda: relay.join() if relay.ident else None)
         for _ in range(self._count):
-            self._idle.append(_Worker(events_in, self._folder, [worker.orders for worker in self._idle], self._forks))
-            self.callback(self._idle[-1].stop)
+            self._workers.append(
+                WorkerProcess(events_in, self._folder, [worker.orders for worker in self._workers], self._forks)
+            )
+            self.callback(self._workers[-1].stop)
         os.close(events_in)
         relay.start()  # after the forks, which must not copy a thread's locks
         self.open_pools[self._token] = self
         self.callback(self.open_pools.pop, self._token)
         return self
 
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        death = self._death
+        super().__exit__(kind, *details)
+        if death and kind and issubclass(kind, Exception):  # Beam only knows that a connection was lost
+            raise death from None
+
     def new_handler(self, state: Any, provision_info: Any, manager: Any) -> "_Handler":
         self._server = self._server or _Server(f"unix:{self._folder}/socket", state, manager)
-        return _Handler(self._idle.pop(), state, provision_info, self._server)
+        worker = self._workers[len(self._handlers)]
+        self._handlers.append(_Handler(worker, state, provision_info, self._server))
+        worker.connect(self._handlers[-1].worker_id, self._on_end)
+        return self._handlers[-1]
+
+    def _on_end(self, death: ShardwrightError | None) -> None:
+        """The job cannot finish without any one worker, so nobody is left to wait for the others."""
+        self._death = self._death or death
+        for handler in self._handlers:
+            handler.abandon(self._death or ShardwrightError("the workers were stopped"))
 
     def _relay(self, events: int) -> None:
         with open(events, "rb") as lines:
@@ -85,57 +93,6 @@ class WorkerPool(contextlib.ExitStack):
     def _stop_server(self) -> None:
         if self._server:
             self._server.grpc.stop(None)
-
-
-class _Worker:
-    def __init__(self, events: int, folder: str, inherited: list[int], forks: bool) -> None:
-        orders_out, self.orders = os.pipe()
-        self._process: subprocess.Popen | None = None
-        if not forks:
-            command = [sys.executable, "-P", "-c", _SPAWN, json.dumps(sys.path), str(orders_out), str(events)]
-            self._process = subprocess.Popen(
-                command, pass_fds=(orders_out, events), stdin=subprocess.DEVNULL, process_group=0
-            )
-        self._pid = self._process.pid if self._process else os.fork()
-        if self._pid == 0:
-            for pipe in (self.orders, *inherited):
-                os.close(pipe)
-            harness.serve(orders_out, events)
-        os.close(orders_out)
-        self._tell(folder)
-        self._ended = threading.Lock()
-        self._status: int | None = None
-
-    def connect(self, worker_id: str, on_death: Callable[[Exception], None]) -> None:
-        def watch() -> None:
-            status = self._wait()
-            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            on_death(ShardwrightError(f"a worker process died ({cause}). If memory ran out, try fewer --workers."))
-
-        with contextlib.suppress(BrokenPipeError):
-            self._tell(worker_id)
-        threading.Thread(target=watch, daemon=True).start()
-
-    def kill(self) -> None:
-        """Whatever a worker was doing is safe to cut short."""
-        if self._status is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-
-    def stop(self) -> None:
-        self.kill()
-        self._wait()
-        os.close(self.orders)
-
-    def _tell(self, text: str) -> None:
-        os.write(self.orders, json.dumps(text).encode() + b"\n")
-
-    def _wait(self) -> int:
-        with self._ended:
-            if self._status is None:
-                process = self._process
-                self._status = process.wait() if process else os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-            return self._status
 
 
 class _Server:
@@ -156,7 +113,7 @@ class _Server:
 
 
 class _Handler(beam_handlers.GrpcWorkerHandler):
-    def __init__(self, worker: _Worker, state: Any, provision_info: Any, server: _Server) -> None:
+    def __init__(self, worker: WorkerProcess, state: Any, provision_info: Any, server: _Server) -> None:
         super().__init__(state, provision_info, server)
         self._worker = worker
         self.control_conn._read_thread = threading.Thread(target=self._read_responses, daemon=True)
@@ -165,7 +122,7 @@ class _Handler(beam_handlers.GrpcWorkerHandler):
         return address
 
     def start_worker(self) -> None:
-        self._worker.connect(self.worker_id, self._fail)
+        """The pool has done that."""
 
     def close(self) -> None:
         self._worker.kill()
@@ -177,17 +134,19 @@ class _Handler(beam_handlers.GrpcWorkerHandler):
         with contextlib.suppress(grpc.RpcError):
             self.control_conn._read()
 
-    def _fail(self, error: Exception) -> None:
+    def abandon(self, error: Exception) -> None:
         """Wakes whoever waits for this worker, now or later."""
 
         def refuse(request: Any) -> None:
             if request is not beam_handlers.BeamFnControlServicer._DONE_MARKER:
                 raise error
 
+        self._worker.kill()
         self.control_conn.push, push = refuse, self.control_conn.push
         push(beam_handlers.BeamFnControlServicer._DONE_MARKER)
         self.data_conn._exception = error
-        self.control_conn.abort(error)
+        with contextlib.suppress(RuntimeError):  # an answer came in meanwhile
+            self.control_conn.abort(error)
 
 
 class _Environment(environments.EmbeddedPythonEnvironment):
