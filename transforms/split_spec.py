@@ -88,6 +88,10 @@ def is_train(name: str) -> bool:
     return name.lower().startswith(TRAIN)
 
 
+def is_split_name(name: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9_]{1,64}", name) is not None and name.lower() != "all"
+
+
 def parse_pairs(text: str, example: str) -> dict[str, str]:
     """`SPLIT=VALUE,...`, with valid and distinct split names."""
     pairs: dict[str, str] = {}
@@ -95,7 +99,7 @@ def parse_pairs(text: str, example: str) -> dict[str, str]:
         name, _, value = (piece.strip() for piece in part.partition("="))
         if not value:
             raise ValueError(f"expected NAME=VALUE pairs, such as {example}")
-        if not re.fullmatch(r"[A-Za-z0-9_]{1,64}", name) or name.lower() == "all":
+        if not is_split_name(name):
             raise ValueError(f"{name!r} cannot name a split: use letters, digits and _, and not the word 'all'")
         if name.lower() in map(str.lower, pairs):
             raise ValueError(f"{name} is named twice")

@@ -38,16 +38,13 @@ def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequen
         values |= dict(catalog.by_table(gather(rows).sort_by(ID))) if rows else {}
         files["meta.bin"] = meta_bin({table: values.get(table) for table in pickled}, vocabularies, survey.ranges)
     if options.export_transform and not options.preview:
-        files |= dict(export_transform(config.features, vocabularies))
+        files |= dict(export_transform(config, vocabularies))
 
-    id_fields = [field.name for table in config.tables for field in table.fields if field.type == "id"]
-    ranges = {name: survey.ranges[name] for name in id_fields if name in survey.ranges}
-    ids = {name: {"min": least, "max": most, "count": count} for name, (least, most, count) in ranges.items()}
     return Contents(
         Encoder(catalog, vocabularies, survey.ranges).schema,
         vocabularies,
         {path: spool.parcel(data) for path, data in files.items()},
-        report={"tokens": tokens, "ids": ids},
+        report={"tokens": tokens, "ids": {table.name: _id_ranges(table, survey) for table in config.tables}},
         notes=_notes(catalog, vocabularies, tokens),
         state=Encoder(catalog, vocabularies, survey.ranges),
     )
@@ -56,6 +53,11 @@ def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequen
 def _pickled_tables(config: Config, options: RowOptions) -> list[Table]:
     keyed = [table for table in config.tables if table.name != config.main and len(table.key) == 1]
     return [] if options.no_meta_bin else keyed
+
+
+def _id_ranges(table: Table, survey: Survey) -> dict[str, dict[str, int]]:
+    fields = [field for field in table.fields if field.type == "id" and field.name in survey.ranges]
+    return {f.given_name: dict(zip(("min", "max", "count"), survey.ranges[f.name], strict=True)) for f in fields}
 
 
 def _notes(catalog: Catalog, vocabularies: dict[str, Vocabulary], tokens: dict[str, dict[str, int]]) -> list[str]:

@@ -1,7 +1,6 @@
 """Which listed file belongs to which table, and what every scan needs to know."""
 
 import os
-import posixpath
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -60,7 +59,7 @@ class Catalog:
 
 def matches(pattern: str, key: str) -> bool:
     """Whether a config's name stands for the file: as its name, as its folder, or by `*` and `?`."""
-    expression = re.escape(posixpath.normpath(pattern)).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+    expression = re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
     # Spark and Hadoop leave markers such as _SUCCESS beside a table's parts.
     return re.fullmatch(rf"{expression}(/(.*/)?[^_/][^/]*)?", key, re.DOTALL) is not None
 

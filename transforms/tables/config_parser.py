@@ -2,12 +2,15 @@
 
 import codecs
 import math
+import posixpath
 import re
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
 from ..errors import Unusable
+from ..settings import is_inside
+from ..split_spec import is_split_name
 from ..vocabulary import ORDERS, VocabularyRule
 from .config import INTEGER_TYPES, TYPES, VOCABULARY_TYPES, Column, Config, Field, Source, Table, Tokenizer
 from .config_node import REQUIRED, Node, suggest
@@ -48,6 +51,8 @@ def parse_config(document: Any, origin: str) -> Config:
     uses = Counter(field.name for own in fields.values() for field in own)
     tables = {}
     for name, node in nodes.items():
+        if main is None and not is_split_name(name):
+            node.fail(None, "cannot name a table's records: use letters, digits and _, and not the word 'all'")
         if "join" in node and name != main:
             node.fail("join", "belongs in the table that `main` names")
         shared = {field.name for field in fields[name] if uses[field.name] > 1 and name != main}
@@ -70,12 +75,23 @@ def _parse_table(node: Node, name: str, is_main: bool, fields: list[Field]) -> T
         key = tuple(_find_field(node, "key", wanted, fields).name for wanted in node.texts("key"))
     else:
         key = () if is_main else tuple(field.name for field in fields if field.type == "id")[:1]
+    return Table(name, _parse_source(node), tuple(fields), key)
+
+
+def _file_names(node: Node, key: str) -> tuple[str, ...]:
+    names = tuple(map(posixpath.normpath, node.texts(key, REQUIRED)))
+    if not names or not all(map(is_inside, names)):
+        node.fail(key, "must name files inside --input, by relative paths")
+    return names
+
+
+def _parse_source(node: Node) -> Source:
     if isinstance(node.values.get("file"), str | list):
-        return Table(name, Source(node.texts("file") or node.fail("file", "must not be empty")), tuple(fields), key)
+        return Source(_file_names(node, "file"))
     file = node.child("file", ("name", "type", "delimiter", "header", "encoding", "quoted", "decimal"))
     kind = file.choice("type", ("csv", "tsv", "parquet", "split"))
     source = Source(
-        names=file.texts("name", REQUIRED) or file.fail("name", "must not be empty"),
+        names=_file_names(file, "name"),
         type=kind,
         delimiter=file.text("delimiter", {"split": ",", "tsv": "\t"}.get(kind)),
         header=file.get("header", bool),
@@ -89,9 +105,9 @@ def _parse_table(node: Node, name: str, is_main: bool, fields: list[Field]) -> T
         file.fail("delimiter", "must not hold a quote or a line break")
     try:
         codecs.lookup(source.encoding or "utf-8")
-    except LookupError:
+    except (LookupError, ValueError):
         file.fail("encoding", f"is not a known encoding: {source.encoding!r}")
-    return Table(name, source, tuple(fields), key)
+    return source
 
 
 def _join(nodes: dict[str, Node], tables: dict[str, Table], main: str) -> dict[str, Table]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from ..errors import UsageError
 from ..vocabulary import Vocabulary
-from .config import Field
+from .config import Config, Field
 from .rows import value_type
 
 # In Python these classes cover all of Unicode; in RE2, TensorFlow's engine, only ASCII.
@@ -37,13 +37,14 @@ def check_exportable(fields: Sequence[Field]) -> None:
                 ) from error
 
 
-def export_transform(fields: Sequence[Field], vocabularies: Mapping[str, Vocabulary]) -> Iterator[tuple[str, bytes]]:
+def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> Iterator[tuple[str, bytes]]:
     """The relative path and content of each file of a folder that `tft.TFTransformOutput` loads."""
     import tensorflow as tf
     import tensorflow_transform as tft
     from tensorflow_transform import impl_helper
     from tensorflow_transform.tf_metadata import metadata_io
 
+    fields, joined_on = config.features, {side.key[0]: str(side.joined_on) for side in config.sides}
     dtypes = {field.name: tf.as_dtype(_DTYPES[value_type(field)]) for field in fields if not field.index_of}
     specs = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in dtypes.items()}
     with tempfile.TemporaryDirectory() as scratch:
@@ -55,8 +56,9 @@ def export_transform(fields: Sequence[Field], vocabularies: Mapping[str, Vocabul
                     writer.write(_UNKNOWN if token is None else token.encode())
 
         def preprocessing_fn(inputs: dict[str, Any]) -> dict[str, Any]:
+            raw = {key: inputs[name] for key, name in joined_on.items()} | inputs
             return {
-                field.name: _feature(field, inputs[field.value], vocabularies.get(field.name), paths.get(field.name))
+                field.name: _feature(field, raw[field.value], vocabularies.get(field.name), paths.get(field.name))
                 for field in fields
             }
 
@@ -95,7 +97,7 @@ def _feature(field: Field, raw: Any, vocabulary: Vocabulary | None, path: str | 
     if vocabulary is not None and field.type == "one_hot_dense":
         hits = tf.math.unsorted_segment_sum(tf.one_hot(flat, len(vocabulary)), ids.value_rowids(), ids.nrows())
         return tf.ensure_shape(tf.minimum(hits, 1.0), [None, len(vocabulary)])
-    return ids if field.is_list else ids.to_tensor(none, [None, 1])[:, 0]
+    return ids.to_sparse() if field.is_list else ids.to_tensor(none, shape=[None, 1])[:, 0]
 
 
 def _clean(field: Field, cells: Any) -> Any:
