@@ -14,7 +14,7 @@ from .. import storage
 from ..errors import DataError
 from ..imaging.formats import format_of
 from ..schema import Feature, Schema
-from .messages import Values, example_type, stored_values
+from .messages import Values, message_types, stored_values
 from .records import read_records, starts_with_record
 
 _SPLIT = re.compile(r"(?i)(?<![a-z])(train(?:ing|s)?|val(?:id|idation)?|test(?:ing)?|eval|dev)(?![a-z])")
@@ -122,7 +122,7 @@ def _read(split: ForeignSplit, sizes: dict[str, int], count_all: bool) -> None:
 
 def _study(split: ForeignSplit, payload: bytes) -> None:
     try:
-        example = example_type(packed_floats=False).FromString(payload)
+        example = message_types(packed_floats=False).example.FromString(payload)
     except DecodeError:
         split.notes.add("Some records are not tf.train.Example messages. They are counted, but not shown.")
         return

@@ -12,7 +12,7 @@ from ..manifest import MANIFEST, find_manifest
 from ..schema import Feature, Schema
 from .display import Vocabularies, aligned, shorten, spell_bytes, spell_type, spell_value, summarize
 from .foreign import guess_pixels, guess_schema, survey
-from .messages import Values, example_type, stored_values
+from .messages import Values, message_types, stored_values
 from .pixels import array_pixels, is_picture
 from .stored import StoredDataset
 
@@ -102,7 +102,7 @@ def inspect(paths: Sequence[str], samples: int, split: str | None = None, count_
 
 
 def sample_records(dataset: StoredDataset, split: str, count: int) -> Iterator[dict[str, Values]]:
-    return (stored_values(example_type().FromString(record)) for record in dataset.first_records(split, count))
+    return map(stored_values, map(message_types().example.FromString, dataset.first_records(split, count)))
 
 
 def _inspect_ours(dataset: StoredDataset, samples: int, split: str | None) -> Inspection:

@@ -18,12 +18,19 @@ class Values(NamedTuple):
     items: Any  # a list of bytes, or a flat array of numbers
 
 
+class MessageTypes(NamedTuple):
+    example: Any
+    outline: Any  # an Example whose features are left serialized
+    feature: Any
+
+
 @functools.cache
-def example_type(packed_floats: bool = True) -> Any:
+def message_types(packed_floats: bool = True) -> MessageTypes:
     """With `packed_floats`, which is how we write them, a list of floats comes as its bytes: no object for each."""
     file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
 
     def declare(name: str, *fields: tuple[str, Any, bool], within: Any = file.message_type) -> Any:
+        """A field is its name, its type and whether it is repeated."""
         message = within.add(name=name)
         for number, (field, kind, repeated) in enumerate(fields, 1):
             typed = {"type": _Field.TYPE_MESSAGE, "type_name": kind} if isinstance(kind, str) else {"type": kind}
@@ -32,27 +39,37 @@ def example_type(packed_floats: bool = True) -> Any:
         return message
 
     declare("Bytes", ("value", _Field.TYPE_BYTES, True))
-    declare("Floats", ("value", _Field.TYPE_BYTES, False) if packed_floats else ("value", _Field.TYPE_FLOAT, True))
+    declare("Floats", ("packed", _Field.TYPE_BYTES, True) if packed_floats else ("value", _Field.TYPE_FLOAT, True))
     declare("Integers", ("value", _Field.TYPE_INT64, True))
     declare("Feature", ("bytes", ".Bytes", False), ("float32", ".Floats", False), ("int64", ".Integers", False))
-    features = declare("Features", ("feature", ".Features.FeatureEntry", True))
-    entry = ("key", _Field.TYPE_STRING, False), ("value", ".Feature", False)
-    declare("FeatureEntry", *entry, within=features.nested_type).options.map_entry = True
-    # The second field is what a SequenceExample adds.
-    declare("Example", ("features", ".Features", False), ("feature_lists", _Field.TYPE_BYTES, False))
+    for name, feature_type in (("Example", ".Feature"), ("Outline", _Field.TYPE_BYTES)):
+        features = declare(f"{name}Features", ("feature", f".{name}Features.FeatureEntry", True))
+        entry = ("key", _Field.TYPE_STRING, False), ("value", feature_type, False)
+        declare("FeatureEntry", *entry, within=features.nested_type).options.map_entry = True
+        # The second field is what a SequenceExample adds.
+        declare(name, ("features", f".{name}Features", False), ("feature_lists", _Field.TYPE_BYTES, False))
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    found = map(pool.FindMessageTypeByName, ("Example", "Outline", "Feature"))
+    return MessageTypes(*map(message_factory.GetMessageClass, found))
+
+
+def items_of(feature: Any, dtype: DType) -> Any:
+    """The values in a Feature message. Arrays are writable, as PyTorch wants them."""
+    if dtype == "bytes":
+        return feature.bytes.value[:]
+    if dtype == "int64":
+        return np.array(feature.int64.value[:], np.int64)
+    floats = feature.float32
+    if hasattr(floats, "packed"):
+        return np.frombuffer(bytearray().join(floats.packed), "<f4")
+    return np.array(floats.value[:], np.float32)
 
 
 def stored_values(example: Any) -> dict[str, Values]:
     """A feature that has no kind of list is left out."""
-    found = {}
-    for name, feature in sorted(example.features.feature.items()):
-        for field, values in feature.ListFields():
-            if isinstance(values.value, bytes):
-                items: Any = np.frombuffer(values.value, "<f4")
-            else:
-                items = values.value[:] if field.name == "bytes" else np.array(values.value[:], field.name)
-            found[name] = Values(field.name, items)
-    return found
+    return {
+        name: Values(field.name, items_of(feature, field.name))
+        for name, feature in sorted(example.features.feature.items())
+        for field, _ in feature.ListFields()
+    }

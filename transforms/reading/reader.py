@@ -1,27 +1,22 @@
 """A split as a sequence of NumPy records, without TensorFlow."""
 
 import bisect
-import functools
 import itertools
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import storage
 from ..errors import UsageError
-from ..schema import Feature
 from ..tfrecord import FOOTER_BYTES, HEADER_BYTES
-from .messages import example_type
-from .padding import PAD_VALUES, is_padded
-from .pixels import decode_image, raw_array
+from .numpy_parsing import NumpyParsing, Record
 from .records import Damaged, payload_of
 from .stored import StoredDataset
 
-Record = dict[str, Any]
-_FLOAT = np.dtype("<f4")
+_CHUNK_BYTES = 128 << 10
 
 
 class Reader:
@@ -44,7 +39,7 @@ class Reader:
         pad: bool | None = None,
     ) -> None:
         self._dataset, self._split = StoredDataset(path), split
-        self._features, self._decode, self._pad = self._dataset.features(features), decode, pad
+        self._parsing = NumpyParsing(self._dataset.features(features), decode, pad)
         self._shards = self._dataset.shards(split)
         self._paths = [self._dataset.path(shard["path"]) for shard in self._shards]
         self._starts = [0, *itertools.accumulate(self._dataset.shard_counts[split])]
@@ -54,45 +49,31 @@ class Reader:
         return self._starts[-1]
 
     def __iter__(self) -> Iterator[Record]:
-        return map(self._parse, self._dataset.records(self._split))
+        return itertools.chain.from_iterable(map(self._parsing.records, _chunks(self._dataset.records(self._split))))
 
     def __getitem__(self, index: int) -> Record:
         path, number, offset, length = self._locate(index)
-        return self._parse(payload_of(storage.read(path, offset, length), path, number))
+        return next(self._parsing.records([payload_of(storage.read(path, offset, length), path, number)]))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Record]:
         """PyTorch's DataLoader asks for a batch this way, which lets the reads overlap."""
         if not len(indices):
             return []
         paths, numbers, offsets, lengths = zip(*map(self._locate, indices), strict=True)
-        records = []
+        payloads = []
         for data, path, number in zip(storage.read_many(paths, offsets, lengths), paths, numbers, strict=True):
             if isinstance(data, OSError):
                 raise data
-            records.append(self._parse(payload_of(data, path, number)))
-        return records
+            payloads.append(payload_of(data, path, number))
+        return list(self._parsing.records(payloads))
 
     def __repr__(self) -> str:
         # Grain compares this when it restores a checkpoint.
         return f"Reader({self._dataset.folder!r}, {self._split!r})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_parse"} | {"_offsets": {}}
-
     def vocabulary(self, feature: str) -> list[Any]:
         """The tokens that a feature's ids stand for."""
         return self._dataset.vocabulary(feature)
-
-    @functools.cached_property
-    def _parse(self) -> Callable[[bytes], Record]:
-        parse = example_type().FromString
-        getters = [(f.name, _getter(f, self._decode, is_padded(f, self._pad))) for f in self._features]
-
-        def record(payload: bytes) -> Record:
-            stored = parse(payload).features.feature
-            return {name: get(stored[name]) for name, get in getters}
-
-        return record
 
     def _locate(self, index: int) -> tuple[str, int, int, int]:
         """The file, the record's number in it, its offset and its length."""
@@ -124,46 +105,13 @@ class Reader:
         return offsets
 
 
-def _getter(feature: Feature, decode: bool, pad: bool) -> Callable[[Any], Any]:
-    """From a Feature message to its value. This runs for every record, so all choices are made beforehand."""
-    convert = _bytes_decoder(feature) if decode else None
-    if not feature.shape:
-        if feature.dtype == "int64":
-            return lambda stored: np.int64(stored.int64.value[0])
-        if feature.dtype == "float32":
-            return lambda stored: np.frombuffer(stored.float32.value, _FLOAT)[0]
-        return (lambda stored: convert(stored.bytes.value[0])) if convert else lambda stored: stored.bytes.value[0]
-
-    def objects(stored: Any) -> np.ndarray:
-        return np.fromiter(map(convert or bytes, stored.bytes.value), object)
-
-    def integers(stored: Any) -> np.ndarray:
-        return np.array(stored.int64.value[:], np.int64)
-
-    def floats(stored: Any) -> np.ndarray:
-        return np.frombuffer(stored.float32.value, _FLOAT).copy()  # PyTorch wants it writable
-
-    flat = {"int64": integers, "float32": floats, "bytes": objects}[feature.dtype]
-    shape = [-1 if size is None else size for size in feature.shape]
-    shaped = flat if len(shape) == 1 else lambda stored: flat(stored).reshape(shape)
-    if not pad:
-        return shaped
-    if feature.pad_to is None:
-        raise UsageError(f"the schema gives no longest size for {feature.name}, so pad it when you make batches")
-    filler = "" if feature.content == "text" and decode else PAD_VALUES[feature.dtype]
-
-    def padded(stored: Any) -> np.ndarray:
-        rows = shaped(stored)
-        whole = np.full((max(feature.pad_to or 0, len(rows)), *shape[1:]), filler, rows.dtype)
-        whole[: len(rows)] = rows
-        return whole
-
-    return padded
-
-
-def _bytes_decoder(feature: Feature) -> Callable[[bytes], Any] | None:
-    if feature.content == "text":
-        return operator.methodcaller("decode", "utf-8", "surrogateescape")  # a key may be any file name
-    if feature.content == "array":
-        return lambda data: raw_array(feature, data).copy()
-    return None if feature.content == "plain" else functools.partial(decode_image, feature)
+def _chunks(payloads: Iterable[bytes]) -> Iterator[list[bytes]]:
+    chunk, size = [], 0
+    for payload in payloads:
+        chunk.append(payload)
+        size += len(payload)
+        if size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

@@ -2,17 +2,19 @@
 
 import functools
 import gzip
+import io
 import itertools
 import struct
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO, cast
+from typing import Any
 
 from .. import storage
 from ..errors import DataError
 from ..tfrecord import FOOTER_BYTES, HEADER_BYTES, crc32c, mask
 
 _LONGEST_RECORD = 2 << 30  # where protocol buffers end
+_BUFFER_BYTES = 128 << 10
 _FOOTER = struct.Struct("<I")
 
 
@@ -33,8 +35,9 @@ def read_records(path: str, compression: str | None = None) -> Iterator[bytes]:
         yield from records_in(file, path, compression)
 
 
-def records_in(file: BinaryIO, path: str, compression: str | None = None) -> Iterator[bytes]:
-    read = _uncompressed(file, compression).read
+def records_in(file: Any, path: str, compression: str | None = None) -> Iterator[bytes]:
+    """Reads the file to its end."""
+    read = io.BufferedReader(gzip.GzipFile(fileobj=file, mode="rb") if compression else file, _BUFFER_BYTES).read
     try:
         for number in itertools.count():
             header = read(HEADER_BYTES)
@@ -69,10 +72,6 @@ def starts_with_record(path: str, compression: str | None) -> bool:
     except zlib.error:
         return False
     return _length_in(head[:HEADER_BYTES]) is not None
-
-
-def _uncompressed(file: BinaryIO, compression: str | None) -> BinaryIO:
-    return cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb")) if compression else file
 
 
 @functools.lru_cache(maxsize=4096)

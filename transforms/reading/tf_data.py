@@ -19,7 +19,7 @@ except ModuleNotFoundError as error:
 from .tf_parsing import Parsing
 
 _FILES_AT_ONCE = 8
-_CHUNK_RECORDS, _CHUNK_BYTES = 1024, 1 << 20
+_CHUNK_RECORDS, _CHUNK_BYTES = 1024, 4 << 20
 _SHUFFLE_RECORDS, _SHUFFLE_BYTES = 10_000, 256 << 20
 _GZIP_RATIO = 10  # a guess on the safe side, for sizing buffers
 
@@ -77,12 +77,11 @@ def load(
 
     stored_bytes = sum(shard["bytes"] for shard in shards) * (_GZIP_RATIO if dataset.compression else 1)
     record_bytes = max(1, stored_bytes // dataset.counts[split])
-    chunk = max(1, min(_CHUNK_RECORDS, _CHUNK_BYTES // record_bytes))
-    records = _records(dataset, list(_parts(shards, start, end)), chunk, shuffle, seed)
-    if shuffle:
-        # The shards were shuffled when they were written, so a modest buffer is enough to vary the epochs.
-        records = records.shuffle(max(2, min(count, _SHUFFLE_RECORDS, _SHUFFLE_BYTES // record_bytes)), seed)
-    examples = parsing.apply(records, batch_size, drop_remainder, chunk)
+    chunk = max(1, min(batch_size or _CHUNK_RECORDS, _CHUNK_BYTES // record_bytes))
+    # The shards were shuffled when they were written, so a modest buffer is enough to vary the epochs.
+    buffer = min(_SHUFFLE_RECORDS, max(1, _SHUFFLE_BYTES // record_bytes)) if shuffle else 0
+    chunks = _chunks(dataset, list(_parts(shards, start, end)), chunk, buffer, seed)
+    examples = parsing.apply(chunks, batch_size, drop_remainder)
     steps = count // (batch_size or 1) if drop_remainder else -(-count // (batch_size or 1))
     examples = examples.apply(tf.data.experimental.assert_cardinality(steps))
     examples = examples if epochs == 1 else examples.repeat(epochs)
@@ -98,10 +97,11 @@ def _parts(shards: list[dict[str, Any]], start: int, end: int) -> Iterator[_Part
         first += shard["examples"]
 
 
-def _records(
-    dataset: StoredDataset, parts: list[_Part], chunk: int, shuffle: bool, seed: int | None
-) -> "tf.data.Dataset":
-    """Serialized records. They pass between threads in chunks, since each hand-over costs more than a small record."""
+def _chunks(dataset: StoredDataset, parts: list[_Part], chunk: int, buffer: int, seed: int | None) -> "tf.data.Dataset":
+    """Vectors of serialized records, shuffled if there is a `buffer`.
+
+    Each file's thread does its own shuffling, since handing a small record to another thread costs more than reading it.
+    """
     paths = [dataset.path(part.shard["path"]) for part in parts]
     if storage.is_local(dataset.folder):
         for path in paths:
@@ -109,22 +109,26 @@ def _records(
                 raise DataError(f"{path} is missing")
     is_whole = all(part.take == part.shard["examples"] for part in parts)
     scheme = "" if storage.is_local(dataset.folder) else dataset.folder.partition("://")[0]
+    at_once = min(len(parts), _FILES_AT_ONCE)
 
-    def chunks(number: int) -> Iterator[list[bytes]]:
-        shard, skip, take = parts[number]
-        remaining = itertools.islice(dataset.records_of(shard), skip, skip + take)
+    def through_storage(number: int) -> Iterator[list[bytes]]:
+        remaining = dataset.records_of(parts[number].shard)
         while some := list(itertools.islice(remaining, chunk)):
             yield some
 
     @tf.autograph.experimental.do_not_convert
-    def read(number: Any, path: Any, skip: Any, take: Any) -> "tf.data.Dataset":
-        if scheme not in tf.io.gfile.get_registered_schemes():  # TensorFlow alone cannot read s3://
+    def read(file: Any, file_seed: Any) -> "tf.data.Dataset":
+        number, path, skip, take = file
+        if scheme in tf.io.gfile.get_registered_schemes():
+            records = tf.data.TFRecordDataset(path, "GZIP" if dataset.compression else "")
+        else:  # TensorFlow alone cannot read s3://
             spec = tf.TensorSpec([None], tf.string)
-            return tf.data.Dataset.from_generator(chunks, output_signature=spec, args=(number,))
-        records = tf.data.TFRecordDataset(path, "GZIP" if dataset.compression else "")
-        return (records if is_whole else records.skip(skip).take(take)).batch(chunk)
+            records = tf.data.Dataset.from_generator(through_storage, output_signature=spec, args=(number,)).unbatch()
+        records = records if is_whole else records.skip(skip).take(take)
+        return (records.shuffle(max(2, buffer // at_once), file_seed) if buffer else records).batch(chunk)
 
     bounds = [tf.constant([part[field] for part in parts], tf.int64) for field in (1, 2)]
     files = tf.data.Dataset.from_tensor_slices((tf.range(len(parts)), [os.fsencode(path) for path in paths], *bounds))
-    files = files.shuffle(len(parts), seed) if shuffle else files
-    return files.interleave(read, min(len(parts), _FILES_AT_ONCE), num_parallel_calls=tf.data.AUTOTUNE).unbatch()
+    files = files.shuffle(len(parts), seed) if buffer else files
+    seeded = tf.data.Dataset.zip(files, tf.data.Dataset.random(seed, rerandomize_each_iteration=True))
+    return seeded.interleave(read, at_once, num_parallel_calls=tf.data.AUTOTUNE)

@@ -27,14 +27,14 @@ class Parsing:
             if not any(map(is_picture, self._decoded)):
                 raise UsageError("image_size is given, but no image is being decoded")
 
-    def apply(self, records: Any, batch_size: int | None, drop_remainder: bool, chunk: int) -> Any:
+    def apply(self, chunks: Any, batch_size: int | None, drop_remainder: bool) -> Any:
         """Records are parsed a batch at a time, which is far quicker, unless they must be decoded one by one."""
         singly = any(f.content != "array" or None in (f.decoded_shape or (None,)) for f in self._decoded)
         if not singly and batch_size:
-            return _map(records.batch(batch_size, drop_remainder), self._tensors)
+            return _map(chunks.rebatch(batch_size, drop_remainder), self._tensors)
         if not singly and not any(feature.is_ragged for feature in self._features):
-            return _map(records.batch(chunk), self._tensors).unbatch()
-        examples = _map(records, self._tensors)
+            return _map(chunks, self._tensors).unbatch()
+        examples = _map(chunks.unbatch(), self._tensors)
         if not batch_size:
             return examples
         varying = {name for name, spec in examples.element_spec.items() if not spec.shape.is_fully_defined()}

@@ -13,7 +13,7 @@ from ..manifest import MANIFEST, RUN
 from .records import Damaged, records_in
 from .stored import StoredDataset
 
-_BUFFER_BYTES = 256 << 10
+_BLOCK_BYTES = 256 << 10
 _REMOTE_FILES_AT_ONCE = 8
 
 
@@ -45,6 +45,9 @@ class _Hashed(io.RawIOBase):
         self.checksum.update(buffer[:count])
         return count
 
+    def block(self) -> bytes | None:
+        return self.read(_BLOCK_BYTES)
+
 
 def _check_file(dataset: StoredDataset, name: str, shard: dict[str, Any] | None) -> Problem | None:
     path, (size, checksum) = dataset.path(name), dataset.files[name]
@@ -56,10 +59,8 @@ def _check_file(dataset: StoredDataset, name: str, shard: dict[str, Any] | None)
             return Problem(name, "damaged", f"it has {found.size:,} bytes instead of {size:,}")
         with storage.store_for(path).open(path) as file:
             hashed = _Hashed(file)
-            stream = io.BufferedReader(hashed, _BUFFER_BYTES)
-            count = sum(1 for _ in records_in(stream, path, dataset.compression)) if shard else 0
-            while stream.read(_BUFFER_BYTES):
-                pass
+            pieces = records_in(hashed, path, dataset.compression) if shard else iter(hashed.block, b"")
+            count = sum(1 for _ in pieces)
     except Damaged as damage:
         return Problem(name, "damaged", damage.detail)
     except PermissionError as error:
