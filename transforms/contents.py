@@ -45,3 +45,4 @@ class Receipt(NamedTuple):
     examples: int
     shard: dict[str, Any] | None  # its manifest entry; None where the examples are files of their own
     files: list[dict[str, Any]]  # the entries of all other files, such as the index
+    samples: Sequence[dict[str, str]] = ()  # where examples are files: the paths of a few, by feature, for the report

@@ -1,7 +1,9 @@
 """The last step: describes the staged shards, and makes them the folder's data set."""
 
+import collections
 import datetime
 import itertools
+import os
 import platform
 import secrets
 from collections.abc import Iterator, Sequence
@@ -18,6 +20,7 @@ from .duplicates import merge_duplicates
 from .errors import DataError, ShardwrightError
 from .manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
 from .plan import Plan
+from .reading.messages import Values
 from .reading.stored import StoredDataset
 from .regroup import Each
 from .rejects import Ledger, reject_lines, reject_rows
@@ -87,19 +90,31 @@ def _publish(
         files = {f"vocab/{name}.json": _json_list(tokens) for name, tokens in vocabularies.items()}
         files |= {name: data if isinstance(data, bytes) else data.value for name, data in contents.value.files.items()}
         files |= tfds_files(manifest, about.layout.template, vocabularies)
-        page = render_report(report, _Staged(build, manifest), vocabularies, _typical(reject_table))
+        page = render_report(
+            report, _Staged(build, manifest, plan.value, receipts), vocabularies, _typical(reject_table)
+        )
         files |= {REPORT: storage.json_bytes(report), REPORT_PAGE: page}
         manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
         manifest["files"].sort(key=lambda entry: entry["path"])
         _check_distinct([entry["path"] for entry in manifest["files"]])
         workspace.publish(build, manifest, _facts_of_this_run())
-    yield storage.read_json(workspace.path(REPORT))
+    # Beam pickles this type. Its coder for a plain dict fails on a file name that is not UTF-8.
+    yield collections.OrderedDict(storage.read_json(workspace.path(REPORT)))
 
 
 class _Staged(StoredDataset):
-    def __init__(self, build: Build, manifest: dict[str, Any]) -> None:
+    """The data set before it is published, for the report to take its samples from."""
+
+    def __init__(self, build: Build, manifest: dict[str, Any], plan: Plan, receipts: list[Receipt]) -> None:
         super().__init__(build.workspace.output, manifest)
         self._build = build
+        self._sample_files = {plan.shards[r.number].split: r.samples for r in sorted(receipts, reverse=True)}
+
+    def samples(self, split: str, count: int) -> Iterator[dict[str, Values]]:
+        yield from super().samples(split, count)
+        for paths in self._sample_files[split][:count]:
+            files = {name: Values("bytes", [storage.read(self.path(path))]) for name, path in paths.items()}
+            yield files | {"key": Values("bytes", [os.fsencode(next(iter(paths.values())))])}
 
     def path(self, name: str) -> str:
         """An earlier try at publishing may have moved the file into place already."""

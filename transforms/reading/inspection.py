@@ -12,7 +12,7 @@ from ..manifest import MANIFEST, find_manifest
 from ..schema import Feature, Schema
 from .display import Vocabularies, aligned, shorten, spell_bytes, spell_type, spell_value, summarize
 from .foreign import guess_pixels, guess_schema, survey
-from .messages import Values, message_types, stored_values
+from .messages import Values
 from .pixels import array_pixels, is_picture
 from .stored import StoredDataset
 
@@ -101,17 +101,13 @@ def inspect(paths: Sequence[str], samples: int, split: str | None = None, count_
     return Inspection(title, splits, guess_schema(studied), {split: found[split].records[:samples]}, {}, notes)
 
 
-def sample_records(dataset: StoredDataset, split: str, count: int) -> Iterator[dict[str, Values]]:
-    return map(stored_values, map(message_types().example.FromString, dataset.first_records(split, count)))
-
-
 def _inspect_ours(dataset: StoredDataset, samples: int, split: str | None) -> Inspection:
     split = _chosen(split, list(dataset.counts))
     return Inspection(
         {key: dataset.manifest.get(key) for key in ("name", "job", "format_version")},
         split_sizes(dataset),
         dataset.schema,
-        {split: list(sample_records(dataset, split, samples))},
+        {split: list(dataset.samples(split, samples))},
         {feature.vocabulary: dataset.vocabulary(feature.name) for feature in dataset.schema if feature.vocabulary},
         [f"Shards are compressed with {dataset.compression}."] if dataset.compression else [],
     )

@@ -16,6 +16,7 @@ from .padding import PAD_VALUES, is_padded
 from .pixels import decode_image, raw_array
 
 Record = dict[str, Any]
+_HIGH_BYTES = bytes(range(128, 256))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,8 @@ class NumpyParsing:
         parse, dtype = message_types().feature.FromString, feature.dtype
         convert = _bytes_decoder(feature) if self.decode else None
         if feature.is_ragged:
-            rows = (_as_array(items_of(parse(one), dtype), convert) for one in serialized)
+            alone = (_as_array(items_of(parse(one), dtype), convert) for one in serialized)
+            rows = _integer_lists(serialized) if dtype == "int64" else alone
             if len(feature.shape) > 1:
                 rows = (row.reshape(-1 if row.size else 0, *feature.shape[1:]) for row in rows)
             return map(functools.partial(self._padded, feature), rows) if is_padded(feature, self.pad) else rows
@@ -59,6 +61,16 @@ class NumpyParsing:
         whole = np.zeros(shape, rows.dtype) if filler == 0 else np.full(shape, filler, rows.dtype)
         whole[: len(rows)] = rows
         return whole
+
+
+def _integer_lists(serialized: list[bytes]) -> Iterator[np.ndarray]:
+    items = items_of(message_types().feature.FromString(b"".join(serialized)), "int64")
+    start = 0
+    for one in serialized:
+        # A varint has one byte below 128. Two tags and two lengths come before the numbers of a packed list.
+        end = start + max(0, len(one.translate(None, _HIGH_BYTES)) - 4)
+        yield items[start:end]
+        start = end
 
 
 def _as_array(items: Any, convert: Callable[[bytes], Any] | None) -> np.ndarray:

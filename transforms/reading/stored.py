@@ -10,6 +10,7 @@ from ..errors import DataError, UsageError
 from ..manifest import MANIFEST, listed_files, read_manifest
 from ..schema import Feature, Schema
 from ..settings import is_inside
+from .messages import Values, message_types, stored_values
 from .records import Damaged, read_records
 
 
@@ -58,9 +59,10 @@ class StoredDataset:
         if count != shard["examples"]:
             raise Damaged(path, f"it has {count:,} records instead of {shard['examples']:,}")
 
-    def first_records(self, split: str, count: int) -> Iterator[bytes]:
-        """Records are stored in a shuffled order, so these are a fair sample."""
-        return itertools.islice(self.records(split) if self._shards(split) else (), count)
+    def samples(self, split: str, count: int) -> Iterator[dict[str, Values]]:
+        """The first records. They are stored in a shuffled order, so that is a fair sample."""
+        payloads = itertools.islice(self.records(split) if self._shards(split) else (), count)
+        return map(stored_values, map(message_types().example.FromString, payloads))
 
     def features(self, names: Iterable[str] | None = None) -> list[Feature]:
         wanted = [names] if isinstance(names, str) else list(names or (feature.name for feature in self.schema))

@@ -1,5 +1,6 @@
 """From serialized records to tensors, by the schema."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -52,14 +53,14 @@ class Parsing:
         tensors = (tf.io.parse_example if is_batch else tf.io.parse_single_example)(records, specs)
         for feature in self._features:
             value = tensors[feature.name]
+            if feature.is_ragged and len(feature.shape) > 1:
+                value = _in_rows(feature, value)
             if feature in self._decoded:
                 value = self._decode(feature, value)
             elif is_padded(feature, self._pad) and feature.pad_to is not None:
                 value = _padded(feature, value, int(is_batch))
             if isinstance(value, tf.Tensor) and is_batch:
                 value.set_shape([records.shape[0], *value.shape[1:]])
-            elif is_batch and len(feature.shape) > 1:
-                value = _in_rows(feature, value)
             tensors[feature.name] = value
         return {feature.name: tensors[feature.name] for feature in self._features}
 
@@ -69,7 +70,7 @@ class Parsing:
             return tf.io.FixedLenFeature(feature.shape, dtype)
         if is_batch and not is_padded(feature, self._pad):
             return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
-        return tf.io.FixedLenSequenceFeature(feature.shape[1:], dtype, True, PAD_VALUES[feature.dtype])
+        return tf.io.FixedLenSequenceFeature([], dtype, True, PAD_VALUES[feature.dtype])
 
     def _decode(self, feature: Feature, data: Any) -> Any:
         shape = feature.decoded_shape
@@ -107,7 +108,9 @@ def _padded(feature: Feature, value: Any, axis: int) -> Any:
 
 
 def _in_rows(feature: Feature, flat: Any) -> Any:
-    """Gives a ragged batch of flat lists its inner dimensions."""
-    width = tf.TensorShape(feature.shape[1:]).num_elements()
-    rows = tf.reshape(flat.values, [-1, *feature.shape[1:]])
-    return tf.RaggedTensor.from_row_splits(rows, flat.row_splits // width, validate=False)
+    """Gives a flat list, or a batch of them, its inner dimensions."""
+    width = max(1, math.prod(size or 0 for size in feature.shape[1:]))
+    if isinstance(flat, tf.RaggedTensor):
+        return tf.RaggedTensor.from_row_splits(_in_rows(feature, flat.values), flat.row_splits // width, validate=False)
+    *batch, length = tf.unstack(tf.shape(flat))
+    return tf.reshape(flat, [*batch, length // width, *feature.shape[1:]])

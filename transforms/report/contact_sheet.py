@@ -59,12 +59,17 @@ def _label(dataset: StoredDataset, record: dict[str, Values], vocabularies: Voca
         return label
     for feature in dataset.schema:
         tokens = vocabularies.get(feature.vocabulary or "")
-        if tokens is not None and feature.dtype == "int64" and not feature.shape:
+        if tokens is not None and feature.dtype == "int64" and not feature.shape and feature.name in record:
             number = int(record[feature.name].items[0])
             return spell_token(tokens[number]) if 0 <= number < len(tokens) else "no label"
     return ""
 
 
 def _text(dataset: StoredDataset, record: dict[str, Values], name: str) -> str:
-    is_text = name in dataset.schema and dataset.schema[name].content == "text" and not dataset.schema[name].shape
+    is_text = (
+        name in record
+        and name in dataset.schema
+        and dataset.schema[name].content == "text"
+        and not dataset.schema[name].shape
+    )
     return record[name].items[0].decode(errors="backslashreplace") if is_text else ""

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 
 from ..reading.display import Vocabularies, shorten, spell_value, summarize
-from ..reading.inspection import sample_records
 from ..reading.messages import Values
 from ..reading.pixels import is_picture
 from ..reading.stored import StoredDataset
@@ -17,8 +16,6 @@ _CELL_LETTERS = 60
 
 def samples(dataset: StoredDataset, vocabularies: Vocabularies, void: int | None) -> list[Markup]:
     """`void` is the id in masks that gets no colour."""
-    if not any(dataset.shard_counts.values()):
-        return []
     pictures = [feature for feature in dataset.schema if is_picture(feature) and not feature.shape]
     image = next((feature for feature in pictures if feature.content != "mask"), None)
     mask = next((feature for feature in pictures if feature.content == "mask"), None)
@@ -31,7 +28,7 @@ def samples(dataset: StoredDataset, vocabularies: Vocabularies, void: int | None
 
 def _from_each_split(dataset: StoredDataset, count: int) -> Iterator[tuple[str, dict[str, Values]]]:
     """In turns, so that every split is seen however soon a budget is spent."""
-    streams = {split: sample_records(dataset, split, count) for split in list(dataset.counts)[:_SPLITS]}
+    streams = {split: dataset.samples(split, count) for split in list(dataset.counts)[:_SPLITS]}
     turns = ((split, next(stream, None)) for _ in range(count) for split, stream in streams.items())
     return itertools.islice(((split, record) for split, record in turns if record is not None), count)
 
@@ -48,4 +45,4 @@ def _rows(dataset: StoredDataset, vocabularies: Vocabularies) -> list[Markup]:
     rows.sort(key=lambda row: list(dataset.counts).index(row[0]))
     more = len(dataset.schema) - len(names)
     ending = [aside(more, " more features are not shown.")] if more else []
-    return [tag("div", table(["split", *names], rows), class_="records"), *ending]
+    return [tag("div", table(["split", *names], rows), class_="records"), *ending] if rows else []
