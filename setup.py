@@ -37,7 +37,6 @@ setup(
             "flask-cors",
             "gcp-storage-emulator",
             "grain",
-            "importlib-resources",  # tensorflow-datasets needs it, and does not say so
             "moto[s3]",
             "mypy",
             "opencv-python-headless",

@@ -74,6 +74,8 @@ def explained_failures() -> Iterator[None]:
             raise getattr(errors, kind)(message) from None
         if system := _OS_ERROR.findall(text):
             raise ShardwrightError(f"{system[-1]}. Nothing was lost; the same command will go on from here.") from None
+        if re.search(r"^[\w.]*MemoryError\b", text, re.MULTILINE):
+            raise ShardwrightError("out of memory. Try fewer --workers, or more --shards.") from None
         raise
 
 

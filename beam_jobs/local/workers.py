@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import grpc
@@ -116,7 +117,10 @@ class _Handler(beam_handlers.GrpcWorkerHandler):
     def __init__(self, worker: WorkerProcess, state: Any, provision_info: Any, server: _Server) -> None:
         super().__init__(state, provision_info, server)
         self._worker = worker
-        self.control_conn._read_thread = threading.Thread(target=self._read_responses, daemon=True)
+        # Workers end by being killed, which must not make the threads that read from them print a traceback.
+        quietly = _suppressing(grpc.RpcError)
+        self.control_conn._read_thread = threading.Thread(target=quietly(self.control_conn._read), daemon=True)
+        self.data_conn._read_inputs = quietly(self.data_conn._read_inputs)
 
     def port_from_worker(self, address: str) -> str:
         return address
@@ -129,10 +133,6 @@ class _Handler(beam_handlers.GrpcWorkerHandler):
         self.control_conn.push(beam_handlers.BeamFnControlServicer._DONE_MARKER)
         with contextlib.suppress(Exception):  # it raises whatever ended the connection
             self.data_conn.close()
-
-    def _read_responses(self) -> None:
-        with contextlib.suppress(grpc.RpcError):
-            self.control_conn._read()
 
     def abandon(self, error: Exception) -> None:
         """Wakes whoever waits for this worker, now or later."""
@@ -147,6 +147,13 @@ class _Handler(beam_handlers.GrpcWorkerHandler):
         self.data_conn._exception = error
         with contextlib.suppress(RuntimeError):  # an answer came in meanwhile
             self.control_conn.abort(error)
+
+
+@contextlib.contextmanager
+def _suppressing(kind: type[Exception]) -> Iterator[None]:
+    """`contextlib.suppress`, as a decorator."""
+    with contextlib.suppress(kind):
+        yield
 
 
 class _Environment(environments.EmbeddedPythonEnvironment):
