@@ -25,6 +25,7 @@ class Measurement(NamedTuple):
 
 def measure(command: Sequence[str], log: Path, timeout: float) -> Measurement:
     environment = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile what it imports
     with log.open("wb") as output:
         began = time.perf_counter()
         process = subprocess.Popen(

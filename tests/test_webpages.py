@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+import beam_jobs
 from beam_jobs.webpages.sites import locate
 from tests.support import put, read_examples, read_json, read_rejects, shard_bytes, shard_paths
 from transforms import json_files
@@ -69,6 +70,17 @@ def test_the_old_feature_spec_reads_the_old_folders(convert):
     assert sports["labeled"].values.numpy().tolist() == [1, 0]
     assert read_json(output, "vocab/label.json") == ["Arts", "Sports"]
     assert read_json(output, "report.json")["tokens"] == {"read": 5, "unknown": 1}
+
+
+def test_the_readers_pad_relatives(convert):
+    links = [("b.example", "red"), ("x.example", "blue")]
+    files = {"A/0.json": [page("a.example", "green", links)], "B/0.json": [page("b.example")]}
+    [batch] = beam_jobs.load(convert(files, split="train=1.0", max_relatives=2), "train", batch_size=2)
+    first = int(np.argmin(batch["label"]))
+    assert batch["target"][first].numpy().tolist() == embedded("green")
+    assert batch["unlabeled"][first].numpy().tolist() == [embedded("blue"), [[0, 0]] * 3]
+    assert batch["labeled"][first].numpy().tolist() == [[0, 1], [0, 0]]
+    assert not batch["unlabeled"][1 - first].numpy().any()
 
 
 @pytest.mark.parametrize("with_directory", [False, True])
