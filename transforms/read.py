@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from .errors import DataError
-from .reading.messages import example_type, stored_values
+from .reading.messages import message_types, stored_values
 from .reading.stored import StoredDataset
 from .regroup import Each, Spread
 from .schema import Feature, Schema
@@ -48,7 +48,7 @@ class ReadDataset(beam.PTransform):
 
 
 def decode_examples(schema: Schema, records: Iterable[bytes]) -> pa.Table:
-    examples = [stored_values(example_type().FromString(record)) for record in records]
+    examples = [stored_values(message_types().example.FromString(record)) for record in records]
     return pa.table({feature.name: _column(feature, examples) for feature in schema})
 
 
