@@ -1,6 +1,7 @@
 """Finds examples with the same content."""
 
 import os
+from collections import OrderedDict
 from typing import Any
 
 import apache_beam as beam
@@ -56,7 +57,8 @@ def find_duplicates(table: pa.Table) -> dict[str, Any]:
                     "copies": len(copies),
                     "across_splits": bool(across[index]),
                     "label_conflict": bool(conflict[index]),
-                    "members": [member | {"source": os.fsdecode(member["source"])} for member in members],
+                    # Beam pickles an OrderedDict. Its coder for a plain dict fails on a name that is not UTF-8.
+                    "members": [OrderedDict(member, source=os.fsdecode(member["source"])) for member in members],
                 }
             )
     counts = (len(sets), len(repeated), int(across.sum()), int(conflict.sum()))
