@@ -9,9 +9,10 @@ from transforms import columns as col
 from transforms.balance import BalanceClasses
 from transforms.blobs import Blob, blob_column, read_blobs
 from transforms.contents import Contents
-from transforms.example import Columns
+from transforms.example import Columns, encode_features
 from transforms.hashing import hash_bytes
 from transforms.imaging import png
+from transforms.imaging.exif import UPRIGHT
 from transforms.imaging.formats import is_image
 from transforms.imaging.pixels import to_grey
 from transforms.imaging.prepare import open_image, render
@@ -51,10 +52,10 @@ class PagesJob(FileJob[PagesOptions]):
         resize = Resize((width, height), self.options.resize_mode)
 
         def check(path: bytes, data: bytes) -> tuple[int, Blob]:
-            """Gives an image of the right size. Decoding that in `encode` costs less than saving raw pixels."""
+            """Gives a plain grey PNG of the right size. Decoding that in `encode` costs less than saving raw pixels."""
             source, content = open_image(data), hash_bytes(data)
             layout = resize.layout(*source.upright_size)
-            if layout or source.obstacle():
+            if layout or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
                 return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
             source.verify()
             return content, (path, 0, len(data), content)
@@ -74,22 +75,16 @@ class PagesJob(FileJob[PagesOptions]):
 
     def describe(self, context: None) -> Contents:
         width, height = self.options.resize
-        features = [
-            *(Feature(name, "int64") for name in ("height", "width", "channels")),
-            Feature("label", "int64", vocabulary="label"),
-            Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1)),
-            Feature("key", "bytes", content="text"),
-        ]
-        return Contents(Schema(features), {"label": LABELS}, has_classes=True)
+        fixed = [Feature(name, "int64") for name in ("height", "width", "channels")]
+        fixed.append(Feature("label", "int64", vocabulary="label"))
+        by_label = {"height": [height] * 2, "width": [width] * 2, "channels": [1, 1], "label": [0, 1]}
+        image = Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1))
+        schema = Schema([*fixed, image, Feature("key", "bytes", content="text")])
+        return Contents(schema, {"label": LABELS}, has_classes=True, state=encode_features(fixed, by_label))
 
     def encode(self, examples: pa.Table, contents: Contents) -> Columns:
-        width, height = self.options.resize
-        pixels = np.empty((len(examples), height, width), np.uint8)
-        for row, data in enumerate(read_blobs(examples["image"])):
-            pixels[row] = to_grey(render(open_image(data)))
-        offsets = np.arange(len(examples) + 1, dtype=np.int32) * (width * height)
-        raw = pa.Array.from_buffers(pa.binary(), len(examples), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
-        sizes = {"height": height, "width": width, "channels": 1}
-        columns = {name: np.full(len(examples), size) for name, size in sizes.items()}
-        label = pc.index_in(examples[col.LABEL], pa.array(LABELS))
-        return columns | {"label": label, "image_raw": raw, "key": examples["key"]}
+        pixels = np.ascontiguousarray(png.decode_stack([png.Png(data) for data in read_blobs(examples["image"])]))
+        offsets = np.arange(len(pixels) + 1, dtype=np.int32) * pixels[0].size
+        raw = pa.Array.from_buffers(pa.binary(), len(pixels), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
+        labels = pc.index_in(examples[col.LABEL].combine_chunks(), pa.array(LABELS))
+        return {"fixed": contents.state.take(labels), "image_raw": raw, "key": examples["key"]}

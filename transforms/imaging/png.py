@@ -2,6 +2,7 @@
 
 import functools
 import struct
+from collections.abc import Sequence
 
 import deflate
 import numpy as np
@@ -22,7 +23,7 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), PALETTE: (1, 2, 4, 8), GREY_ALP
 _HEADER = struct.Struct(">IIBBBBB")
 _CHUNK_START = struct.Struct(">I4s")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_FILTER_UP, _LAST_FILTER = 2, 4
+_FILTERS, _FILTER_UP = bytes(range(5)), 2
 _LEVEL = 2  # on masks, twice as fast as level 1
 
 
@@ -57,20 +58,27 @@ class Png(Source):
             return "transparent"
         return None if self._is_orderly else "rare_png"
 
+    @property
+    def is_plain_grey(self) -> bool:
+        """Whether `decode_stack` can take it."""
+        return self.kind == GREY and self.depth == 8 and not (self.has_alpha or self._interlace)
+
     def verify(self) -> None:
-        if self._rgba is not None:
-            return
         if self._interlace:
-            self.decode()
-            return
-        # Rows of the right length with known filters always decode, so the filters need not be undone.
+            self.rgba()
+        elif self._rgba is None:
+            self.filtered_rows()
+
+    def filtered_rows(self) -> bytearray:
+        """For an image that is not interlaced. Rows of the right length with known filters always decode."""
         row_bytes = 1 + (self.width * self.depth * _CHANNELS[self.kind] + 7) // 8
         try:
             rows = deflate.zlib_decompress(self._content(b"IDAT"), row_bytes * self.height)
         except deflate.DeflateError:
             rows = bytearray()
-        if len(rows) != row_bytes * self.height or max(rows[::row_bytes]) > _LAST_FILTER:
+        if len(rows) != row_bytes * self.height or rows[::row_bytes].translate(None, _FILTERS):
             raise Unusable("corrupt", "the PNG's pixel data is damaged")
+        return rows
 
     def decode(self, reduction: int = 1) -> np.ndarray:
         if self.has_alpha:
@@ -86,10 +94,7 @@ class Png(Source):
         """(height, width, channels) in one of the pixel formats of Wuffs."""
         # Without the other chunks, damaged metadata cannot stop the decoder.
         bare = b"".join([SIGNATURE, *(chunk for name in _PIXEL_CHUNKS for chunk in self._chunks.get(name, ()))])
-        result = ImageDecoder(_config(pixel_format)).decode(bare)
-        if result.error_message:
-            raise Unusable("corrupt", f"the PNG's pixel data is damaged ({result.error_message})")
-        return result.pixbuf
+        return _decode(bare, pixel_format)
 
     def _content(self, name: bytes) -> bytes:
         return b"".join([chunk[8:-4] for chunk in self._chunks.get(name, ())])
@@ -129,17 +134,42 @@ def encode(pixels: np.ndarray) -> bytes:
     rows[:, 0] = _FILTER_UP
     rows[0, 1:] = flat[0]
     np.subtract(flat[1:], flat[:-1], out=rows[1:, 1:])
-    header = _HEADER.pack(width, height, 8, GREY if pixels.ndim == 2 else RGB, 0, 0, 0)
-    compressed = deflate.zlib_compress(rows, _LEVEL)
-    return b"".join([SIGNATURE, _chunk(b"IHDR", header), _chunk(b"IDAT", compressed), _chunk(b"IEND", b"")])
+    return _file(width, height, GREY if pixels.ndim == 2 else RGB, deflate.zlib_compress(rows, _LEVEL))
 
 
-def _chunk(name: bytes, content: bytes | bytearray) -> bytes:
-    return _CHUNK_START.pack(len(content), name) + content + deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
+def decode_stack(images: Sequence[Png]) -> np.ndarray:
+    """(count, height, width) for plain grey images of one size.
+
+    Small ones decode much faster when libdeflate inflates them, and Wuffs unfilters them as one tall image.
+    """
+    width, height = images[0].width, images[0].height
+    above = bytes(1 + width)  # filters expect zeros above an image's first row
+    rows = b"".join([part for image in images for part in (above, image.filtered_rows())])
+    tall = _file(width, (1 + height) * len(images), GREY, deflate.zlib_compress(rows, 0))
+    return _decode(tall, "Y").reshape(len(images), 1 + height, width)[:, 1:]
+
+
+def _file(width: int, height: int, kind: int, compressed: bytes | bytearray) -> bytes:
+    parts: list[bytes | bytearray] = [SIGNATURE]
+    for name, content in (
+        (b"IHDR", _HEADER.pack(width, height, 8, kind, 0, 0, 0)),
+        (b"IDAT", compressed),
+        (b"IEND", b""),
+    ):
+        parts += _CHUNK_START.pack(len(content), name), content, deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
+    return b"".join(parts)
+
+
+def _decode(data: bytes, pixel_format: str) -> np.ndarray:
+    result = ImageDecoder(_config(pixel_format)).decode(data)
+    if result.error_message:
+        raise Unusable("corrupt", f"the PNG's pixel data is damaged ({result.error_message})")
+    return result.pixbuf
 
 
 @functools.cache
 def _config(pixel_format: str) -> ImageDecoderConfig:
     config = ImageDecoderConfig()
     config.pixel_format = getattr(pywuffs.PixelFormat, pixel_format)
+    config.max_incl_dimension = (1 << 24) - 1  # its most; the default is too low for a stack of narrow images
     return config
