@@ -126,8 +126,9 @@ def _tenfold(source: Path, target: Path) -> None:
 
 
 def _marked(data: bytes, suffix: str, n: int) -> bytes:
-    if suffix == ".jpg":  # a comment segment
-        return data[:-2] + b"\xff\xfe\x00\x03%d" % n + data[-2:]
+    if suffix == ".jpg":  # a comment after the first segment
+        end = 4 + int.from_bytes(data[4:6])
+        return data[:end] + b"\xff\xfe\x00\x03%d" % n + data[end:]
     if suffix == ".png":  # a text chunk after the header
         chunk = b"tEXtcopy\0%d" % n
         return data[:33] + struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) + data[33:]

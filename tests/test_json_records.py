@@ -57,6 +57,7 @@ def test_an_array_that_is_cut_short_is_noticed():
 
 
 def test_limits(monkeypatch):
+    assert len(read("1,not,json\n" * 100_000)) == 100
     assert read("[" * 100_000) == [(1, "bad_json")]
     monkeypatch.setattr(limits, "JSON_RECORD_CHARS", 1000)
     assert read(json.dumps({"a": "x" * 2_000_000}) + '\n{"b": 1}') == [(1, "too_large"), (2, {"b": 1})]

@@ -196,12 +196,14 @@ def test_bad_pages_are_rejects_with_their_lines(convert, monkeypatch):
         ({"A/0.json": many("a", 1)}, {"directory": '{"A": [{"link": "x"}]}'}, DataError, "entry 1 of 'A' has no url"),
         ({"A/0.json": many("a", 1)}, {"directory": '{"A": ['}, DataError, "is not JSON"),
         ({"A/0.json": many("a", 1)}, {"html_len": 10**9}, UsageError, "lower --html-len"),
-        ({"A/0.json": many("a", 1)}, {"categories": "A,a"}, UsageError, "twice"),
+        ({"A/0.json": many("a", 1)}, {"categories": ""}, DataError, "lists no category"),
+        ({"A/0.json": many("a", 1)}, {"categories": "A\na"}, UsageError, "twice"),
     ],
 )
 def test_mistakes_are_explained(convert, tmp_path, files, options, error, message):
-    if "directory" in options:
-        options = {"directory": put(tmp_path / "dmoz.json", options["directory"])}
+    options = {
+        name: put(tmp_path / name, value) if isinstance(value, str) else value for name, value in options.items()
+    }
     with pytest.raises(error, match=message):
         convert(files, **options)
 

@@ -13,6 +13,7 @@ _SPACE = re.compile(r"[\s,\ufeff]*")
 _NEXT_LINE = re.compile(r"[\r\n]")
 _NEXT_OBJECT = re.compile(r"[\r\n](?=\{)")
 _LONGEST_LITERAL = 16  # an error this near the end of the buffer may only mean that the value goes on
+_HOPELESS = 100
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -29,7 +30,7 @@ def read_records(stream: TextIO, start: Place, to_the_end: bool = True) -> Itera
 
     `stream` is at `start`. Unless it goes `to_the_end` of the file, an array may stay open.
     """
-    text, in_array = _Buffer(stream, start), start.in_array
+    text, in_array, bad_in_a_row = _Buffer(stream, start), start.in_array, 0
     while sign := text.next_sign():
         if sign == ("]" if in_array else "["):
             in_array = not in_array
@@ -44,6 +45,10 @@ def read_records(stream: TextIO, start: Place, to_the_end: bool = True) -> Itera
                 return
             value = problem
             text.skip_to_next_record()
+        bad_in_a_row = 0 if isinstance(value, dict) else bad_in_a_row + 1
+        if bad_in_a_row == _HOPELESS:
+            yield place, Unusable("bad_json", f"{_HOPELESS} records in a row are no JSON objects; the rest is not read")
+            return
         yield place, value
     if in_array and to_the_end:
         place = Place(text.offset + text.position, text.line, in_array)

@@ -40,6 +40,8 @@ class Categories:
         # Of the spellings of one name, the first stands for all.
         spellings = {folded(name): name for name in sorted(found, reverse=True)}
         self.names = read_names(options.categories, options.encoding) if options.categories else []
+        if options.categories and not self.names:
+            raise DataError(f"--categories: {options.categories} lists no category")
         if repeated := [name for name, count in Counter(map(folded, self.names)).items() if count > 1]:
             raise UsageError(f"--categories lists {repeated[0]!r} twice")
         self.names = self.names or sorted(spellings.values())
