@@ -12,7 +12,7 @@ from transforms import key_index
 from transforms.key_index import KeyIndex
 from transforms.tables.config import Field, Tokenizer
 from transforms.tables.numbers import detect_decimal, to_floats, to_integers
-from transforms.tables.times import to_seconds
+from transforms.tables.times import detect_layout, to_seconds
 from transforms.tables.tokens import tokenize
 from transforms.vocabulary import Vocabulary
 
@@ -34,7 +34,7 @@ def outcomes(convert, cell, plain, *options):
     ("cell", "expected"),
     [
         *[("7", 7), (" -7 ", -7), ("+7", 7), ("007", 7), ("7.0", 7), ("7,00", 7), ("1,234,567", 1234567)],
-        *[("1 234", 1234), ("TRUE", 1), ("", None), ("NA", None), (str(2**63 - 1), 2**63 - 1)],
+        *[("1 234", 1234), ("TRUE", 1), ("1e+05", 100_000), ("", None), ("NA", None), (str(2**63 - 1), 2**63 - 1)],
         *[(cell, "not_a_number") for cell in ("7.5", "0x1F", "1.2E+15", "1_000", "٣", str(2**63), "9" * 5000, "-")],
         *[("1,234", "ambiguous_number"), ("1.000", "ambiguous_number")],
     ],
@@ -78,13 +78,32 @@ def test_the_decimal_mark_needs_a_clear_sign():
             )
         ],
         *[("2024-01-31", None, None, MIDNIGHT), ("20240131", "%Y%m%d", None, MIDNIGHT)],
-        *[("31/1/2024", "%d/%m/%Y", None, MIDNIGHT), ("31/02/2024", "%d/%m/%Y", None, "not_a_time")],
-        *[(cell, None, None, "ambiguous_time") for cell in ("01/02/2024", "20240131", f"{NOON}000", "31/01/24")],
+        *[
+            ("31/1/2024", "%d/%m/%Y", None, MIDNIGHT),
+            *[(cell, "%d/%m/%Y", None, "not_a_time") for cell in ("31/02/2024", "31/01/24")],
+        ],
+        *[
+            (cell, None, None, "ambiguous_time")
+            for cell in ("01/02/2024", "20240131", "45322", f"{NOON}000", "31/01/24")
+        ],
         *[(cell, None, None, "not_a_time") for cell in ("12:30", "May 2024", "2024-02-30", "2024-01-31 12:00 CST")],
     ],
 )
 def test_times(cell, layout, unit, expected):
     assert outcomes(to_seconds, cell, "2020-01-01", layout, unit) == {expected}
+
+
+@pytest.mark.parametrize(
+    ("cells", "layout"),
+    [
+        (["01/02/2024", "31/01/2024", ""], "%d/%m/%Y"),
+        (["1.2.2024 1:05 PM", "1.31.2024 9:00 AM"], "%m.%d.%Y %I:%M %p"),
+        (["2024/01/02 10:00:00"], "%Y/%m/%d %H:%M:%S"),
+        *[(cells, None) for cells in (["01/02/2024"], ["31/01/2024", "01/31/2024"], ["31/01/24"], ["2024-01-02"])],
+    ],
+)
+def test_the_order_of_day_and_month_needs_a_clear_sign(cells, layout):
+    assert detect_layout(cells) == layout
 
 
 @pytest.mark.parametrize("seed", range(5))

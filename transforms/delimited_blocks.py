@@ -82,7 +82,7 @@ class TextFile:
                     data = data[: _last_line_end(data, len(data))]
                     break
         text = self.decode(data).removeprefix("\ufeff")
-        if "\0" in text[:100]:
+        if 4 * text[:100].count("\0") > len(text[:100]):  # UTF-16 without a BOM passes for UTF-8
             raise undecodable(self.path, self.encoding)
         return text
 

@@ -212,12 +212,11 @@ def _with_regex(field: Field, node: Node) -> Field:
         regex = re.compile(node.text("pattern", REQUIRED).strip())
     except (re.error, RecursionError, OverflowError) as error:
         node.fail("pattern", f"is not a regular expression: {error}")
-    group = node.get("group_id", (int, str), min(regex.groups, 1))
-    if group not in regex.groupindex and group not in range(regex.groups + 1):
-        node.fail("group_id", f"is {group!r}, but the pattern has no such group")
-    return replace(
-        field, regex=regex, group=regex.groupindex.get(group, group), strip=node.get("strip", bool, field.strip)
-    )
+    wanted = str(node.get("group_id", (int, str), min(regex.groups, 1)))
+    group = {**regex.groupindex, **{str(number): number for number in range(regex.groups + 1)}}.get(wanted)
+    if group is None:
+        node.fail("group_id", f"is {wanted}, but the pattern has no such group")
+    return replace(field, regex=regex, group=group, strip=node.get("strip", bool, field.strip))
 
 
 def _with_tokens(field: Field, node: Node, is_main: bool) -> Field:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ Faults = dict[int, Unusable]  # by row
 
 MISSING_MARKS = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N", "?")
 _TRUTH = {"true": 1, "false": 0, "yes": 1, "no": 0}
+_SHOWN_IN_FULL = 10**11
 _FLOAT_MAX = float(np.finfo(np.float32).max)
 _SPELLINGS = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’\xa0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        r"(?:[eE][-+]?\d+)?",
+        r"(?:[eE][-+]?\d{1,3})?",
         re.ASCII,
     )
     for mark, other in (".,", ",.")
@@ -38,11 +40,12 @@ def parse_integer(text: str, decimal: str | None) -> int:
         return _TRUTH[text.lower()]
     if decimal is None and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.000", text):
         raise _ambiguous(text)
-    # An exponent is refused, since a spreadsheet that shows a long id as 1.2E+15 has lost its digits.
-    whole = re.fullmatch(r"([-+]?)0*(\d{1,19})(?:\.0*)?", _plain_spelling(text, decimal))
-    if whole is None or not -(1 << 63) <= (value := int(whole[1] + whole[2])) < 1 << 63:
-        raise Unusable("not_a_number", f"{show(text)} is not a whole number that fits in 64 bits")
-    return value
+    number = Decimal(_plain_spelling(text, decimal))
+    # A spreadsheet that shows a long id as 1.2E+15 has lost its last digits.
+    has_all_digits = abs(number) < _SHOWN_IN_FULL or int(number.as_tuple().exponent) <= 0
+    if -(1 << 63) <= number < 1 << 63 and number == int(number) and has_all_digits:
+        return int(number)
+    raise Unusable("not_a_number", f"{show(text)} is not a whole number, written in full, that fits in 64 bits")
 
 
 def detect_decimal(cells: Iterable[str]) -> str | None:

@@ -58,10 +58,12 @@ def _convert(field: Field, table: Table, file: TableFile, column: pa.Array, faul
         cells = map_distinct(cells, pa.string(), lambda cell: _extract(field, cell), faults).fill_null("")
         cells = pc.utf8_trim_whitespace(cells) if field.strip else cells
     if field.type == "timestamp":
-        return to_seconds(cells, field.time_format, field.time_unit, faults)
+        return to_seconds(cells, field.time_format or file.time_formats.get(field.name), field.time_unit, faults)
+    is_typed = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
+    decimal = "." if is_typed else file.decimal
     if field.type == "float":
-        return to_floats(cells, file.decimal, faults)
-    return to_integers(cells, file.decimal, faults) if field.type in INTEGER_TYPES else cells
+        return to_floats(cells, decimal, faults)
+    return to_integers(cells, decimal, faults) if field.type in INTEGER_TYPES else cells
 
 
 def _keep_typed(field: Field, column: pa.Array) -> pa.Array | None:
@@ -73,6 +75,8 @@ def _keep_typed(field: Field, column: pa.Array) -> pa.Array | None:
         return None
     if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
         return None
+    if pa.types.is_floating(kind):
+        column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
     try:
         values = column.cast(value_type(field), safe=field.type != "float")
     except pa.ArrowInvalid:

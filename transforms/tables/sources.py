@@ -1,9 +1,9 @@
 """A table's files: cut into pieces for workers, and read as columns of cells."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,16 @@ from ..blobs import changed
 from ..delimited import Dialect, detect_dialect, find_column, name_key, split_rows
 from ..delimited_blocks import Block, Cells, TextFile, parse_block, read_blocks
 from ..errors import DataError, UsageError
-from .config import Column, Table
+from .config import Column, Field, Table
 from .numbers import detect_decimal
+from .times import detect_layout
 
 _NUMERIC_TYPES = ("id", "int", "float", "timestamp")
+_SAMPLE_ROWS = 2000
 _PARQUET_BATCH_ROWS = 1 << 16
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class TableFile:
     """A file, with all that its first rows told."""
 
@@ -29,7 +31,8 @@ class TableFile:
     positions: dict[Column, int]
     text: TextFile | None = None  # None for Parquet
     dialect: Dialect | None = None
-    decimal: str | None = "."
+    decimal: str | None = None
+    time_formats: dict[str, str | None] = dataclasses.field(default_factory=dict)  # by field
 
     @property
     def first_line(self) -> int:
@@ -57,7 +60,8 @@ def open_table_file(table: Table, path: str, encoding: str | None = None) -> Tab
     columns = [column for field in table.fields for column in field.columns]
     if source.type == "parquet" or (source.type is None and is_parquet(path)):
         names = parquet_schema(path).names
-        return TableFile(path, {column: _position(path, names, len(names), column) for column in columns})
+        positions = {column: _position(path, names, len(names), column) for column in columns}
+        return TableFile(path, positions, decimal=source.decimal)
 
     text = TextFile.at(path, encoding or source.encoding or "utf-8")
     head = text.head()
@@ -65,10 +69,16 @@ def open_table_file(table: Table, path: str, encoding: str | None = None) -> Tab
     if not dialect.width:  # an empty file
         return TableFile(path, dict.fromkeys(columns, 0), text, dialect)
     positions = {column: _position(path, dialect.header, None, column) for column in columns}
-    numeric = [positions[field.columns[0]] for field in table.fields if field.type == "float" and not field.regex]
-    sample = itertools.islice(split_rows(head, dialect.delimiter, source.quoted), 1000 if numeric else 0)
-    cells = (row[at] for _, row in sample if row for at in numeric if -len(row) <= at < len(row))
-    return TableFile(path, positions, text, dialect, source.decimal or detect_decimal(cells))
+    rows = itertools.islice(split_rows(head, dialect.delimiter, source.quoted), _SAMPLE_ROWS)
+    sample = [cells for line, cells in rows if cells and line >= dialect.first_line]
+
+    def cells_of(field: Field) -> list[str]:
+        at = positions[field.columns[0]]
+        return [] if field.regex else [row[at] for row in sample if -len(row) <= at < len(row)]
+
+    floats = (cell for field in table.fields if field.type == "float" for cell in cells_of(field))
+    layouts = {field.name: detect_layout(cells_of(field)) for field in table.fields if field.type == "timestamp"}
+    return TableFile(path, positions, text, dialect, source.decimal or detect_decimal(floats), layouts)
 
 
 def cut(table: Table, file: TableFile) -> Iterator[Piece]:

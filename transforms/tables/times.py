@@ -1,10 +1,13 @@
 """Timestamps as people write them, as seconds since 1970 in UTC."""
 
+import contextlib
 import math
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import dateutil.parser
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,8 +15,15 @@ from ..errors import Unusable
 from .numbers import Faults, map_distinct, parse_integer, plain_integers, show, try_cast, without_missing
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LIKE_A_DATE = (19000101, 21001231)  # as seconds, these are 24 days of 1970
-_LAST_SECOND = 10**11  # in the year 5138; as milliseconds, in 1973
+# Numbers that are unlikely to be seconds, unless a unit says so.
+_DOUBTFUL = (
+    (20_000, 60_000, "may be a spreadsheet's day number; save the column as dates, or set `unit: s`"),
+    (19_000_101, 21_001_231, 'may be a date or seconds; set `format: "%Y%m%d"` or `unit: s`'),
+    (10**11, 2**63 - 1, "is too large for seconds; set `unit: ms` or a `format`"),
+)
+_NUMBER = re.compile(r"(-?\d+|\d{1,3}(?:[,\s]\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})([.,]\d+)?([eE]\+?\d+)?")
+_DATE = re.compile(r"(\d\d?|\d{4})([-./])(\d\d?)\2(\d{4}|\d\d?)( \d\d?:\d\d(:\d\d)?( [AP]M)?)?")
+_PARTS = {"%Y": r"\d{4}", "%m": r"\d\d?", "%d": r"(?P<day>\d\d?)", "%H": r"\d\d?", "%M": r"\d\d?", "%S": r"[0-5]?\d"}
 
 
 def to_seconds(cells: pa.Array, layout: str | None, unit: str | None, faults: Faults) -> pa.Array:
@@ -29,6 +39,23 @@ def to_seconds(cells: pa.Array, layout: str | None, unit: str | None, faults: Fa
     return seconds
 
 
+def detect_layout(cells: Iterable[str]) -> str | None:
+    """The format that dates such as 31/01/2024 share, if some show whether the day comes first."""
+    layouts, orders = set(), set()
+    for date in filter(None, map(_DATE.fullmatch, cells)):
+        first, mark, second, last, time, seconds, half = date.groups()
+        if len(first) == 4:
+            orders.add("%Y/%m/%d")
+        elif len(last) == 4 and max(int(first), int(second)) > 12:
+            orders.add("%d/%m/%Y" if int(first) > 12 else "%m/%d/%Y")
+        clock = (" %I:%M" if half else " %H:%M") + ":%S" * bool(seconds) + " %p" * bool(half)
+        layouts.add((mark, clock if time else ""))
+    if len(layouts) != 1 or len(orders) != 1:
+        return None
+    [(mark, clock)], [order] = layouts, orders
+    return None if (order, mark) == ("%Y/%m/%d", "-") else order.replace("/", mark) + clock
+
+
 def floor_seconds(times: pa.Array) -> pa.Array:
     """Arrow timestamps or dates as seconds."""
     if pa.types.is_date(times.type):
@@ -37,42 +64,34 @@ def floor_seconds(times: pa.Array) -> pa.Array:
 
 
 def parse_time(text: str, layout: str | None, unit: str | None) -> int:
-    if not layout and (
-        number := re.fullmatch(r"(-?\d+|\d{1,3}(?:[, ]\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})([.,]\d+)?", text)
-    ):
-        value = parse_integer(number[1], None)
-        if unit is None and _LIKE_A_DATE[0] <= value <= _LIKE_A_DATE[1]:
-            raise Unusable(
-                "ambiguous_time", f'{show(text)} may be a date or seconds; set `format: "%Y%m%d"` or `unit: s`'
-            )
-        if unit is None and abs(value) >= _LAST_SECOND:
-            raise Unusable("ambiguous_time", f"{show(text)} is too large for seconds; set `unit: ms` or a `format`")
+    if not layout and (number := _NUMBER.fullmatch(text)):
+        value = parse_integer(text if number[3] else number[1], None)
+        for least, most, doubt in () if unit else _DOUBTFUL:
+            if least <= value <= most:
+                raise Unusable("ambiguous_time", f"{show(text)} {doubt}")
         return value // UNITS[unit or "s"]
-    try:
+    with contextlib.suppress(ValueError, OverflowError, re.error):
         moment = datetime.strptime(text, layout) if layout else _parse_date(text)
         return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-    except (ValueError, OverflowError, re.error) as error:
-        expected = f"of the format {layout!r}" if layout else "that can be read without a `format`"
-        raise Unusable("not_a_time", f"{show(text)} is not a time {expected}") from error
+    expected = f"of the format {layout!r}" if layout else "that can be read without a `format`"
+    raise Unusable("not_a_time", f"{show(text)} is not a time {expected}")
 
 
 def _parse_date(text: str) -> datetime:
+    def read(default: datetime, day_first: bool) -> datetime:
+        return dateutil.parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
+
     if len(text) > 100:
         raise ValueError(text)
-    if re.match(r"\d{4}\D\d\d?\D\d", text):
-        return _read(text, 2000, day_first=False)
-    moment = _read(text, 2000, day_first=False)
-    if moment != _read(text, 2004, day_first=False):  # a part is missing, and was filled in
+    moment = read(datetime(2000, 1, 1), False)
+    if re.match(r"\d{4}(\D\d\d?\D\d|\d{4}T)", text):
+        return moment
+    if moment != read(datetime(2004, 3, 2), False):  # a part is missing, and was filled in
         raise ValueError(text)
-    if moment != _read(text, 2000, day_first=True) or not re.search(r"(?<![-+]\d\d:)\b\d{4}(?!\d)", text):
+    if moment != read(datetime(2000, 1, 1), True) or not re.search(rf"\b{moment.year}\b", text):
         example = "`format`, such as '%d/%m/%Y' or '%m/%d/%y'"
         raise Unusable("ambiguous_time", f"{show(text)} can be read as more than one date; set the field's {example}")
     return moment
-
-
-def _read(text: str, default_year: int, day_first: bool) -> datetime:
-    default = datetime(default_year, 1, 1) if default_year == 2000 else datetime(default_year, 3, 2)
-    return dateutil.parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
 
 
 def _zone(name: str | None, offset: int | None) -> int | None:
@@ -86,8 +105,8 @@ def _plain_seconds(cells: pa.Array, unit: str | None) -> pa.Array | None:
     values = plain_integers(cells)
     if values is None or unit:
         return None if values is None else _floor_divide(values, UNITS[unit or "s"])
-    like_a_date = pc.and_(pc.greater_equal(values, _LIKE_A_DATE[0]), pc.less_equal(values, _LIKE_A_DATE[1]))
-    return None if like_a_date.true_count or pc.greater_equal(pc.abs(values), _LAST_SECOND).true_count else values
+    numbers = values.drop_null().to_numpy()
+    return None if any(np.any((numbers >= least) & (numbers <= most)) for least, most, _ in _DOUBTFUL) else values
 
 
 def _iso_seconds(cells: pa.Array) -> pa.Array | None:
@@ -98,16 +117,17 @@ def _iso_seconds(cells: pa.Array) -> pa.Array | None:
 
 
 def _formatted_seconds(cells: pa.Array, layout: str) -> pa.Array | None:
-    """Arrow turns 31 February into March, so its result counts only if it prints as the cell again."""
-    if not set(re.findall("%(.?)", layout)) <= set("YmdHMS") or not all(f"%{part}" in layout for part in "Ymd"):
+    """Arrow turns 31 February into March, so its result counts only if the day is still the cell's."""
+    parts = re.findall("%.?", layout)
+    if not {"%Y", "%m", "%d"} <= set(parts) <= set(_PARTS) or len(set(parts)) < len(parts) or not layout.isascii():
         return None
+    pattern = "".join(_PARTS.get(part) or re.escape(part) for part in re.split("(%.)", layout))
+    days = pc.struct_field(pc.extract_regex(cells, f"^{pattern}$"), "day").cast(pa.int64())
     times = pc.strptime(cells, layout, "s", error_is_null=True)
-    printed, given = (pc.replace_substring(text, "0", "") for text in (pc.strftime(times, layout), cells))
-    return times.cast(pa.int64()) if printed.equals(given) else None
+    return times.cast(pa.int64()) if times.null_count == cells.null_count and pc.day(times).equals(days) else None
 
 
 def _floor_divide(values: pa.Array, divisor: int) -> pa.Array:
     if divisor == 1:
         return values
-    missing = values.is_null().to_numpy(zero_copy_only=False)
-    return pa.array(values.fill_null(0).to_numpy() // divisor, mask=missing)
+    return pa.array(values.fill_null(0).to_numpy() // divisor, mask=np.asarray(values.is_null()))
