@@ -65,6 +65,18 @@ def test_each_epoch_has_every_record_in_a_new_order(source, dataset, tmp_path):
     assert beam_jobs.load(dataset, epochs=None).cardinality() == tf.data.INFINITE_CARDINALITY
 
 
+def test_tensorflows_global_seed_fixes_the_order(dataset):
+    orders = []
+    try:
+        for seed in (0, 0, 1):
+            tf.random.set_seed(seed)
+            orders.append(loaded_keys(dataset, batch_size=8, shuffle=True, epochs=2))
+    finally:
+        tf.random.set_seed(None)
+    assert orders[0] == orders[1] != orders[2]
+    assert orders[0][:41] != orders[0][41:]
+
+
 @pytest.mark.parametrize("hosts", [2, 5])
 def test_hosts_share_a_split_evenly(dataset, hosts):
     parts = [loaded_keys(dataset, shuffle=True, host=host, hosts=hosts) for host in range(hosts)]

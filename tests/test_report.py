@@ -44,7 +44,7 @@ def untidy(tmp_path_factory):
     folder = tmp_path_factory.mktemp("untidy")
     names = [f"{split}/{kind}/{n}.png" for split in ("train", "test") for kind in ("cat", HOSTILE) for n in range(2)]
     put_images(folder / "in", [*names, "train/owl/\udcff<b>.png"])
-    shutil.copy(folder / "in/train/cat/0.png", folder / f"in/test/{HOSTILE}/copy.png")
+    shutil.copy(folder / "in/train/cat/0.png", folder / f"in/test/{HOSTILE}/copy\udcfe.png")
     put(folder / "in/train/cat/<script>.jpg", "")
     beam_jobs.run("images", input=folder / "in", output=folder / "out", max_rejects=1, workers=1)
     return folder / "out/report.html"

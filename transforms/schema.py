@@ -20,7 +20,7 @@ class Feature:
     decoded_shape  The shape of an image, mask or array once it is decoded. None stands for a size that varies.
     decoded_dtype  The NumPy type of its elements. Raw arrays are little-endian.
     vocabulary     The FIELD of the vocab/FIELD.json that names the ids, or the places of a multi-hot row.
-    pad_to         The most that a varying first size can be. Readers pad to it.
+    pad_to         The most that a varying first size can be. Readers can pad to it.
     """
 
     name: str
@@ -81,4 +81,6 @@ class Schema:
 
     @classmethod
     def from_json(cls, features: list[dict[str, Any]]) -> "Schema":
-        return cls(Feature(**feature) for feature in features)
+        """Passes over fields that a later release has added."""
+        known = {field.name for field in dataclasses.fields(Feature)}
+        return cls(Feature(**{key: value for key, value in feature.items() if key in known}) for feature in features)

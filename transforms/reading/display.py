@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ..errors import Unusable
-from ..imaging.formats import format_of
 from ..schema import Feature, Schema, Shape
 from .messages import Values
 from .pixels import raw_array
@@ -110,6 +109,7 @@ def _bytes_summary(feature: Feature, data: bytes) -> Any:
         return _array_summary(raw_array(feature, data).reshape(-1), feature.decoded_shape)
     if feature.content == "plain":
         return {"bytes": len(data)}
+    from ..imaging.formats import format_of
     from ..imaging.prepare import open_image
 
     try:

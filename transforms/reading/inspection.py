@@ -105,23 +105,12 @@ def _inspect_ours(dataset: StoredDataset, samples: int, split: str | None) -> In
     split = _chosen(split, list(dataset.counts))
     return Inspection(
         {key: dataset.manifest.get(key) for key in ("name", "job", "format_version")},
-        split_sizes(dataset),
+        dataset.split_sizes(),
         dataset.schema,
         {split: list(dataset.samples(split, samples))},
         {feature.vocabulary: dataset.vocabulary(feature.name) for feature in dataset.schema if feature.vocabulary},
         [f"Shards are compressed with {dataset.compression}."] if dataset.compression else [],
     )
-
-
-def split_sizes(dataset: StoredDataset) -> dict[str, dict[str, Any]]:
-    return {
-        name: {
-            "examples": split["examples"],
-            "shards": len(split["shards"]),
-            "bytes": sum(shard["bytes"] for shard in split["shards"]),
-        }
-        for name, split in dataset.manifest["splits"].items()
-    }
 
 
 def _chosen(split: str | None, names: list[str]) -> str:

@@ -47,6 +47,13 @@ class StoredDataset:
             raise UsageError(f"{self.folder} holds its examples as plain files, not as TFRecords")
         return self._shards(split)
 
+    def split_sizes(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {"examples": count, "shards": len(shards := self._shards(name))}
+            | {"bytes": sum(shard["bytes"] for shard in shards)}
+            for name, count in self.counts.items()
+        }
+
     def records(self, split: str) -> Iterator[bytes]:
         for shard in self.shards(split):
             yield from self.records_of(shard)

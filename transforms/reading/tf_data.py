@@ -100,7 +100,7 @@ def _parts(shards: list[dict[str, Any]], start: int, end: int) -> Iterator[_Part
 def _chunks(dataset: StoredDataset, parts: list[_Part], chunk: int, buffer: int, seed: int | None) -> "tf.data.Dataset":
     """Vectors of serialized records, shuffled if there is a `buffer`.
 
-    Each file's thread does its own shuffling, since handing a small record to another thread costs more than reading it.
+    Each file's thread shuffles on its own: handing a small record to another thread costs more than reading it.
     """
     paths = [dataset.path(part.shard["path"]) for part in parts]
     if storage.is_local(dataset.folder):
@@ -125,6 +125,8 @@ def _chunks(dataset: StoredDataset, parts: list[_Part], chunk: int, buffer: int,
             spec = tf.TensorSpec([None], tf.string)
             records = tf.data.Dataset.from_generator(through_storage, output_signature=spec, args=(number,)).unbatch()
         records = records if is_whole else records.skip(skip).take(take)
+        # TensorFlow cannot combine a tensor seed with a global seed of 0. This changes it for this function alone.
+        tf.compat.v1.get_default_graph().seed = None
         return (records.shuffle(max(2, buffer // at_once), file_seed) if buffer else records).batch(chunk)
 
     bounds = [tf.constant([part[field] for part in parts], tf.int64) for field in (1, 2)]

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..reading.display import Vocabularies, shorten, spell_bytes, spell_token, spell_type
-from ..reading.inspection import split_sizes
 from ..reading.stored import StoredDataset
 from .markup import Markup, aside, bar, table, tag
 from .samples import samples
@@ -61,10 +60,10 @@ def _splits(report: dict[str, Any], dataset: StoredDataset) -> Iterator[Markup]:
 
     def row(name: str, split: dict[str, Any]) -> list[Any]:
         share = split["examples"] / total
-        stored = f"{spell_bytes(split['bytes'])}" if split["shards"] else "plain files"
+        stored = spell_bytes(split["bytes"]) if split["shards"] else "plain files"
         return [name, split["examples"], bar(share, f"{share:.1%}"), split["shards"], stored]
 
-    yield table(["split", "examples", "share", "shards", "size"], itertools.starmap(row, split_sizes(dataset).items()))
+    yield table(["split", "examples", "share", "shards", "size"], itertools.starmap(row, dataset.split_sizes().items()))
     for name, split in report["splits"].items():
         if split.get("excess"):
             yield aside(f"{name} is {split['excess']:,} over its target, since a group is never divided.")
@@ -105,7 +104,7 @@ def _balance(report: dict[str, Any]) -> Iterator[Markup]:
 def _rejects(report: dict[str, Any], rejects: list[dict[str, Any]]) -> Iterator[Markup]:
     def example(reject: dict[str, Any]) -> Markup:
         line = "" if reject["line"] is None else f", line {reject['line']}"
-        return tag("div", tag("code", reject["source"], line), " ", reject["detail"])
+        return tag("div", tag("code", reject["source"], line), ": ", reject["detail"])
 
     reasons = Counter(report["rejects"]).most_common(_ROWS)
     if not reasons:
