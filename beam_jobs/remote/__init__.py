@@ -35,7 +35,7 @@ def run_remotely(job: Job, beam_flags: Sequence[str]) -> Submission:
         cleanup.callback(logging.root.removeFilter, _is_not_from_beam)
         runner = _create_runner(job.options.runner)
         service = dataflow if type(runner).__name__ == "DataflowRunner" else portable
-        options = service.prepare(runner, job, options, beam_flags, cleanup)
+        service.prepare(runner, job, options, cleanup)
         if not service.shares_our_process(options):
             folder = cleanup.enter_context(tempfile.TemporaryDirectory())
             _stage(options, build_wheel(folder, job, pinned=service.uses_stock_image(options)))

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, WorkerOptions
@@ -17,9 +17,7 @@ from ..job import Job
 from .worker_package import paths_of
 
 
-def prepare(
-    runner: Any, job: Job, options: PipelineOptions, flags: Sequence[str], cleanup: contextlib.ExitStack
-) -> PipelineOptions:
+def prepare(runner: Any, job: Job, options: PipelineOptions, cleanup: contextlib.ExitStack) -> None:
     """Left to itself, Beam would create a bucket and run gcloud to make up for missing options."""
     cloud = options.view_as(GoogleCloudOptions)
     if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not getattr(cloud, name)]:
@@ -35,7 +33,6 @@ def prepare(
     # Dataflow refuses a second running job of the same name, which keeps an output to one writer.
     cloud.job_name = cloud.job_name or f"shardwright-{digest(job.options.output)[:16]}"
     cleanup.enter_context(_job_messages_shown())
-    return options
 
 
 def shares_our_process(options: PipelineOptions) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Sequence
 from typing import Any
 
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, JobServerOptions, PipelineOptions, PortableOptions
@@ -15,16 +14,12 @@ from ..job import Job
 from ..local.runner import quiet_beam
 
 
-def prepare(
-    runner: Any, job: Job, options: PipelineOptions, flags: Sequence[str], cleanup: contextlib.ExitStack
-) -> PipelineOptions:
+def prepare(runner: Any, job: Job, options: PipelineOptions, cleanup: contextlib.ExitStack) -> None:
     if type(runner).__name__ == "FlinkRunner":
         _check_flink(options)
-        if options.view_as(FlinkRunnerOptions).flink_master not in MAGIC_HOST_NAMES:
-            # Flink then keeps each stage's result, so that a retry repeats only what was lost.
-            options = PipelineOptions(["--execution_mode_for_batch=BATCH_FORCED", *flags, "--runner=FlinkRunner"])
-        elif not options.view_as(PortableOptions).environment_type:
-            options.view_as(PortableOptions).environment_type = "LOOPBACK"  # as Beam would, but only later
+        portable = options.view_as(PortableOptions)
+        if options.view_as(FlinkRunnerOptions).flink_master in MAGIC_HOST_NAMES and not portable.environment_type:
+            portable.environment_type = "LOOPBACK"  # as Beam would, but only later
     if job.options.no_wait and (shares_our_process(options) or _starts_job_server(options)):
         raise UsageError("--no-wait needs a job server (--job_endpoint) and workers that outlive this command")
     if start_server := getattr(runner, "default_job_server", None):
@@ -36,7 +31,6 @@ def prepare(
 
         runner.default_job_server = start_and_stop_later
     cleanup.enter_context(quiet_beam())
-    return options
 
 
 def _starts_job_server(options: PipelineOptions) -> bool:

@@ -91,9 +91,15 @@ restart-strategy.type: exponential-delay
 restart-strategy.exponential-delay.attempts-before-reset-backoff: ${SHARDWRIGHT_FLINK_RETRIES:-10}
 restart-strategy.exponential-delay.backoff-multiplier: 2
 restart-strategy.exponential-delay.max-backoff: 4s
+# The graph has many small shuffles. At the default of 512 buffers each, they exhaust the network memory.
+taskmanager.network.sort-shuffle.min-buffers: 16
 heartbeat.interval: 2s
+# Patience, for a small or busy machine.
 heartbeat.timeout: 180s
-pekko.ask.timeout: 120s
+pekko.ask.timeout: 180s
+pekko.lookup.timeout: 180s
+pekko.startup-timeout: 180s
+pekko.tcp.timeout: 180s
 cluster.evenly-spread-out-slots: true
 # Beam keeps its workers between stages only if its classes come from the cluster's class path.
 classloader.resolve-order: parent-first
@@ -134,9 +140,10 @@ stop() {
   for pid_file in "$state"/*.pid; do
     [[ -f $pid_file ]] || continue
     # After a reboot the id may be another program's.
-    if pgrep --pgroup "$(cat "$pid_file")" --full 'org.apache.flink|apache_beam' > /dev/null; then
+    while pgrep --pgroup "$(cat "$pid_file")" --full 'org.apache.flink|apache_beam' > /dev/null; do
       kill -KILL -- "-$(cat "$pid_file")" 2> /dev/null || true
-    fi
+      sleep 0.2
+    done
     rm "$pid_file"
   done
   rm -rf "${state:?}/tmp"
