@@ -31,7 +31,7 @@ def serve(orders: int, events: int) -> NoReturn:
         watchdog = threading.Thread(target=_end_with_runner, args=(lines, folder))
         watchdog.start()
         if worker_id:
-            _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id), state_cache_size=100 << 20).run()
+            _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id)).run()
         watchdog.join()
     finally:
         os._exit(1)
