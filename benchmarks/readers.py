@@ -76,8 +76,12 @@ def load_contenders(folder: Path, manifest: dict[str, Any], split: str, batch_si
         "one reader": tf.data.TFRecordDataset(files),
     }
     ours = beam_jobs.load(folder, split, batch_size=batch_size, shuffle=True, pad=True, image_size=resize)
+    untuned = tf.data.Options()
+    untuned.autotune.enabled = False  # which is quicker for these too; AUTOTUNE then means every core
     datasets = {"beam_jobs.load": ours} | {
-        f"{source}, parsed {'in batches' if parse_batches else 'singly'}": by_hand(records, parse_batches)
+        f"{source}, parsed {'in batches' if parse_batches else 'singly'}": by_hand(records, parse_batches).with_options(
+            untuned
+        )
         for source, records in sources.items()
         for parse_batches in ((True, False) if images else (True,))
     }

@@ -283,3 +283,27 @@ def test_all_readers_decode_unusual_images_alike(build, real_data, name):
         images = {record["key"]: record["image"] for record in records.as_numpy_iterator()}
         assert {key: image.shape for key, image in images.items()} == {key: i.shape for key, i in expected.items()}
         assert max(np.abs(images[key].astype(int) - image).mean() for key, image in expected.items()) < 2
+
+
+def test_tables_that_share_a_data_set_lack_each_others_features(build, tmp_path):
+    put(tmp_path / "in/shops.csv", "shop,city\nnorth,Oslo\nsouth,Rome\n")
+    put(tmp_path / "in/items.csv", "price\n2.5\n")
+    tables = {
+        "shops": {
+            "file": "shops.csv",
+            "fields": [{"column": "shop", "type": "text"}, {"column": "city", "type": "one_hot_dense"}],
+        },
+        "items": {"file": "items.csv", "fields": [{"column": "price", "type": "float"}]},
+    }
+    output = build("tables", tmp_path / "in", config=put(tmp_path / "config.json", json.dumps({"tables": tables})))
+    for records in (
+        beam_jobs.Reader(output, "items", pad=False),
+        beam_jobs.load(output, "items", pad=False).as_numpy_iterator(),
+        tfds.builder_from_directory(output).as_dataset(split="items").as_numpy_iterator(),
+    ):
+        [record] = records
+        assert sorted((value.shape, value.tolist()) for value in record.values()) == [
+            ((0,), []),
+            ((0, 2), []),
+            ((1,), [2.5]),
+        ]

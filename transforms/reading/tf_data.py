@@ -19,6 +19,7 @@ except ModuleNotFoundError as error:
 from .tf_parsing import Parsing
 
 _FILES_AT_ONCE = 8
+_BATCHES_AHEAD = 2
 _CHUNK_RECORDS, _CHUNK_BYTES = 1024, 4 << 20
 _SHUFFLE_RECORDS, _SHUFFLE_BYTES = 10_000, 256 << 20
 _GZIP_RATIO = 10  # a guess on the safe side, for sizing buffers
@@ -85,7 +86,10 @@ def load(
     steps = count // (batch_size or 1) if drop_remainder else -(-count // (batch_size or 1))
     examples = examples.apply(tf.data.experimental.assert_cardinality(steps))
     examples = examples if epochs == 1 else examples.repeat(epochs)
-    return examples.prefetch(tf.data.AUTOTUNE) if batch_size else examples
+    # The tuner often holds up the end of an epoch, by as much as the epoch took, until its timer next fires.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return (examples.prefetch(_BATCHES_AHEAD) if batch_size else examples).with_options(options)
 
 
 def _parts(shards: list[dict[str, Any]], start: int, end: int) -> Iterator[_Part]:
@@ -133,4 +137,4 @@ def _chunks(dataset: StoredDataset, parts: list[_Part], chunk: int, buffer: int,
     files = tf.data.Dataset.from_tensor_slices((tf.range(len(parts)), [os.fsencode(path) for path in paths], *bounds))
     files = files.shuffle(len(parts), seed) if buffer else files
     seeded = tf.data.Dataset.zip(files, tf.data.Dataset.random(seed, rerandomize_each_iteration=True))
-    return seeded.interleave(read, at_once, num_parallel_calls=tf.data.AUTOTUNE)
+    return seeded.interleave(read, at_once, num_parallel_calls=at_once)

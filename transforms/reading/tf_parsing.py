@@ -1,6 +1,7 @@
 """From serialized records to tensors, by the schema."""
 
 import math
+import os
 from typing import Any
 
 import tensorflow as tf
@@ -11,6 +12,7 @@ from .padding import MASK_PAD, PAD_VALUES, is_padded
 from .pixels import channels_of, is_picture
 
 Tensors = dict[str, Any]
+_BATCHES_AT_ONCE = 8
 _TYPES = {"bytes": tf.string, "int64": tf.int64, "float32": tf.float32}
 
 
@@ -95,7 +97,9 @@ class Parsing:
 
 
 def _map(dataset: Any, function: Any) -> Any:
-    return dataset.map(tf.autograph.experimental.do_not_convert(lambda x: function(x)), tf.data.AUTOTUNE)
+    """On every core, but never on so many batches at once that they fill the memory."""
+    calls = min(os.cpu_count() or 1, _BATCHES_AT_ONCE) if dataset.element_spec.shape.rank else tf.data.AUTOTUNE
+    return dataset.map(tf.autograph.experimental.do_not_convert(lambda records: function(records)), calls)
 
 
 def _padded(feature: Feature, value: Any, axis: int) -> Any:
