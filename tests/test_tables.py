@@ -17,7 +17,7 @@ from tests.support import put, read_examples, read_json, read_rejects, shard_byt
 from tests.table_support import META_CONFIG, by, decoded, one_table, put_config, vocabulary
 from transforms import delimited_blocks, limits
 from transforms.errors import DataError, UsageError
-from transforms.tables import records
+from transforms.tables import records, scanning
 
 ID, WORD = {"column": "id", "type": "id"}, {"column": "word", "type": "embedding"}
 
@@ -36,6 +36,7 @@ def tables(build, tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited_blocks, "BLOCK_BYTES", 300)
         patch.setattr(delimited_blocks, "_BLOCK_BYTES_PER_COLUMN", 0)
+        patch.setattr(scanning, "BLOCK_BYTES", 300)
         yield run
 
 

@@ -2,10 +2,8 @@
 
 import abc
 import dataclasses
-import itertools
-import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 import apache_beam as beam
@@ -24,7 +22,7 @@ from transforms.tables.config_node import read_document
 from transforms.tables.config_parser import parse_config
 from transforms.tables.fitting import Survey, SurveyTables
 from transforms.tables.repeats import RejectRepeatedKeys
-from transforms.tables.scanning import cut_tasks, scan_tasks
+from transforms.tables.scanning import cut_tasks, group_files, scan_tasks
 
 from ..job import Job, Run
 from .checks import check_options, steering_fields
@@ -61,19 +59,13 @@ class RowJob(Job[RowOptionsT]):
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         spool, catalog = run.spool, beam.pvalue.AsSingleton(run.context)
-
-        def entries(batch: Batch, parcel: Parcel[Catalog]) -> Iterator[tuple[int, int]]:
-            stamps = {os.fsdecode(file["path"]): file["stamp"] for file in batch.table.to_pylist()}
-            for number, (table, file, _) in enumerate(parcel.value.entries):
-                if file.path in stamps and not table.joined_on:
-                    yield number, stamps[file.path]
-
-        def cut(entry: tuple[int, int], parcel: Parcel[Catalog]) -> Iterator[Batch]:
-            tasks = cut_tasks(parcel.value, *entry)
-            return map(spool.batch, itertools.islice(tasks, 1 if self.options.preview else None))
-
+        pieces = 1 if self.options.preview else None
         return (
-            files | "Entries" >> Each(entries, catalog) | "SpreadFiles" >> Spread() | "CutFiles" >> Each(cut, catalog)
+            files
+            | "GroupFiles" >> Each(lambda batch, parcel: group_files(batch.table, parcel.value), catalog)
+            | "SpreadFiles" >> Spread()
+            | "CutFiles"
+            >> Each(lambda group, parcel: map(spool.batch, cut_tasks(group, parcel.value, pieces)), catalog)
         )
 
     def scan(self, tasks: pa.Table, context: Catalog, findings: Findings) -> pa.Table | None:

@@ -2,8 +2,9 @@
 
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from .sides import Side, load_side
 from .sources import TableFile, open_table_file
 
 _LINE_BITS = 32
+_READS_AT_ONCE = 8
 
 
 class Entry(NamedTuple):
@@ -67,17 +69,25 @@ def matches(pattern: str, key: str) -> bool:
 def load_catalog(config: Config, listing: pa.Table, encoding: str | None = None) -> Catalog:
     """`listing` has all the files, as `ListFiles` gives them. `encoding` overrides the config's."""
     files = listing.sort_by([("key", "ascending"), ("root", "ascending")]).to_pylist()
-    entries = []
-    for table in (*config.written, *config.sides):
-        chosen: dict[bytes, dict] = {}
-        for name in table.source.names:
-            found = {file["path"]: file for file in files if matches(name, os.fsdecode(file["key"]))}
-            if not found:
-                raise UsageError(f"the input has no file {name!r}, which the table {table.name!r} is read from")
-            chosen |= found
-        for path, file in chosen.items():
-            if file["stamp"] == UNREADABLE.stamp:
-                raise DataError(f"{os.fsdecode(path)} is a broken link, or no regular file that we may read")
-            entries.append(Entry(table, open_table_file(table, os.fsdecode(path), encoding), file[SOURCE]))
+    chosen = [(table, file) for table in (*config.written, *config.sides) for file in _files_of(table, files)]
+
+    def entry(table: Table, file: dict[str, Any]) -> Entry:
+        path = os.fsdecode(file["path"])
+        if file["stamp"] == UNREADABLE.stamp:
+            raise DataError(f"{path} is a broken link, or no regular file that we may read")
+        return Entry(table, open_table_file(table, path, encoding), file[SOURCE])
+
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:  # an object store takes long over each file's first rows
+        entries = list(pool.map(entry, *zip(*chosen, strict=True)))
     sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
     return Catalog(config, entries, sides)
+
+
+def _files_of(table: Table, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    chosen: dict[bytes, dict[str, Any]] = {}
+    for name in table.source.names:
+        found = {file["path"]: file for file in files if matches(name, os.fsdecode(file["key"]))}
+        if not found:
+            raise UsageError(f"the input has no file {name!r}, which the table {table.name!r} is read from")
+        chosen |= found
+    return list(chosen.values())

@@ -1,5 +1,7 @@
 """Pass one for tables: files to tasks, and tasks to rows with the columns that splitting needs."""
 
+import itertools
+import os
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -7,7 +9,7 @@ import pyarrow as pa
 
 from ..batch import concat
 from ..columns import CONTENT, GIVEN, ID, SOURCE, TIME
-from ..delimited_blocks import BadRow, one_array
+from ..delimited_blocks import BLOCK_BYTES, BadRow, one_array
 from ..hashing import combine, hash_column
 from ..scan import Findings
 from .catalog import Catalog
@@ -27,13 +29,33 @@ _TASK = pa.schema(
 )
 
 
-def cut_tasks(catalog: Catalog, number: int, stamp: int) -> Iterator[pa.Table]:
-    """A task for each piece of one file. `stamp` keeps a saved scan from outliving the file's content."""
-    table, file, source = catalog.entries[number]
-    for index, piece in enumerate(cut(table, file)):
-        task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
-        task |= {"entry": number, "is_first": number == index == 0, **piece._asdict()}
-        yield pa.Table.from_pylist([task], _TASK)
+def group_files(listing: pa.Table, catalog: Catalog) -> Iterator[dict[int, int]]:
+    """{entry's number: its stamp} for the files to scan. Small ones go together, or each would be a tiny batch."""
+    listed = {os.fsdecode(file["path"]): file for file in listing.to_pylist()}
+    group, size = dict[int, int](), 0
+    for number, (table, file, _) in enumerate(catalog.entries):
+        if file.path in listed and not table.joined_on:
+            group[number], size = listed[file.path]["stamp"], size + listed[file.path]["size"]
+            if size >= BLOCK_BYTES:
+                yield group
+                group, size = {}, 0
+    if group:
+        yield group
+
+
+def cut_tasks(group: Mapping[int, int], catalog: Catalog, pieces: int | None = None) -> Iterator[pa.Table]:
+    """A task for each piece of the files, or for their first `pieces`. A stamp outdates a changed file's saved scan."""
+    tasks, size = [], 0
+    for number, stamp in group.items():
+        table, file, source = catalog.entries[number]
+        for index, piece in enumerate(itertools.islice(cut(table, file), pieces)):
+            task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
+            tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
+            if (size := size + piece.length) >= BLOCK_BYTES // 2:
+                yield pa.Table.from_pylist(tasks, _TASK)
+                tasks, size = [], 0
+    if tasks:
+        yield pa.Table.from_pylist(tasks, _TASK)
 
 
 def scan_tasks(
