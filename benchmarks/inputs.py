@@ -69,20 +69,20 @@ class Inputs:
 
         return self._built(f"large-photos-{count}", build)
 
-    def csv(self, columns: int, rows: int) -> Path:
+    def csv(self, columns: int, rows: int, values: int = 1000) -> Path:
         """Integers, floats and categories in turn, with a config.json."""
 
         def build(folder: Path) -> None:
             kinds = [("int", "%d"), ("float", "%d.25"), ("embedding", "t%d")]
             types, formats = zip(*itertools.islice(itertools.cycle(kinds), columns), strict=True)
             fields = [{"column": f"c{n}", "type": kind} for n, kind in enumerate(types)]
-            cells = np.random.default_rng(0).integers(1000, size=(rows, columns))
+            cells = np.random.default_rng(0).integers(values, size=(rows, columns))
             header = ",".join(field["column"] for field in fields)
             np.savetxt(folder / "table.csv", cells, ",".join(formats), header=header, comments="")
             config = {"main": "table", "tables": {"table": {"file": "table.csv", "fields": fields}}}
             (folder / "config.json").write_text(json.dumps(config))
 
-        return self._built(f"csv-{columns}x{rows}", build)
+        return self._built(f"csv-{columns}x{rows}x{values}", build)
 
     def many_vectors(self, words: int) -> Path:
         """vectors.txt, with made-up words after the real ones."""

@@ -156,6 +156,11 @@ class Suites:
             folders = {count: inputs.csv(count, sized(10_000_000, 10_000) // count) for count in (10, 200)}
             return {f"{n} columns": job("tables", at, f"--config={at / 'config.json'}") for n, at in folders.items()}
 
+        def many_tokens() -> Trials:
+            sizes = {"1,000 tokens": 1000, "5 million tokens": 2**40}
+            folders = {name: inputs.csv(3, sized(5_600_000, 1000), values) for name, values in sizes.items()}
+            return {name: job("tables", at, f"--config={at / 'config.json'}") for name, at in folders.items()}
+
         def web() -> Trials:
             default, many = self._workload("webpages", 0.1), inputs.many_vectors(sized(400_000, 5000))
             command = [f"--vectors={many}/vectors.txt" if "--vectors=" in word else word for word in default.command]
@@ -170,6 +175,7 @@ class Suites:
             "huge-folder": huge_folder,
             "12-megapixels": large_photos,
             "wide-csv": wide_csv,
+            "many-tokens": many_tokens,
         }
 
     def growth(self) -> Rows:

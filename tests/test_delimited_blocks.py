@@ -7,7 +7,8 @@ import pytest
 
 from transforms import delimited_blocks, limits
 from transforms.delimited import Dialect, scan_rows
-from transforms.delimited_blocks import TextFile, parse_block, read_blocks
+from transforms.delimited_blocks import TextFile, read_blocks
+from transforms.delimited_cells import parse_block
 from transforms.errors import DataError
 
 

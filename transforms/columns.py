@@ -39,6 +39,11 @@ def decoded(names: pa.Array | pa.ChunkedArray) -> list[str]:
     return os.fsdecode(b"\0".join(names.to_pylist())).split("\0") if len(names) else []
 
 
+def one_array(column: pa.ChunkedArray) -> pa.Array:
+    """Unlike `combine_chunks`, copies nothing where there is one chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
 def optional(table: pa.Table, name: str, kind: pa.DataType) -> pa.Array:
     """The column, or nulls where the table has none."""
     return table[name].combine_chunks() if name in table.column_names else pa.nulls(len(table), kind)

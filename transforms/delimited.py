@@ -82,7 +82,9 @@ def decode(data: bytes, encoding: str, path: str) -> str:
 
 
 def undecodable(path: str, encoding: str) -> DataError:
-    return DataError(f"{path} is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16.")
+    return DataError(
+        f"{path} is not {encoding} text. Name its encoding with --encoding, such as latin-1, cp1252 or utf-16."
+    )
 
 
 def split_rows(text: str, delimiter: str, quoted: bool = True) -> Iterator[tuple[int, list[str] | None]]:

@@ -9,8 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..columns import one_array
 from ..delimited import ONE_COLUMN, detect_dialect, name_key, split_rows
-from ..delimited_blocks import TextFile, one_array, parse_block, read_blocks
+from ..delimited_blocks import TextFile, read_blocks
+from ..delimited_cells import parse_block
 from ..errors import DataError
 from .config import Column
 from .config_parser import feature_name

@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 
 from .. import limits
 from ..batch import Batch, Parcel, Spool
-from ..columns import ID, SPLIT, numbers
-from ..delimited_blocks import one_array
+from ..columns import ID, SPLIT, numbers, one_array
 from ..errors import DataError
 from ..regroup import Each, Merge
 from ..vocabulary import Vocabulary, VocabularyRule, build_vocabulary, is_worth_merging, merge_counts

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..delimited_blocks import one_array
+from ..columns import one_array
 from ..example import Encoded, encode_features
 from ..schema import Feature, Schema
 from ..vocabulary import Vocabulary

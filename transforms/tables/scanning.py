@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..batch import concat
-from ..columns import CONTENT, GIVEN, ID, SOURCE, TIME
-from ..delimited_blocks import BLOCK_BYTES, BadRow, one_array
+from ..columns import CONTENT, GIVEN, ID, SOURCE, TIME, one_array
+from ..delimited_blocks import BLOCK_BYTES
+from ..delimited_cells import BadRow
 from ..hashing import combine, hash_column
 from ..scan import Findings
 from .catalog import Catalog

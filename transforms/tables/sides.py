@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from ..delimited_blocks import BadRow, one_array
+from ..columns import one_array
+from ..delimited_cells import BadRow
 from ..errors import Unusable
 from ..key_index import KeyIndex
 from .config import Table

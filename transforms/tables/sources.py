@@ -12,7 +12,8 @@ import pyarrow as pa
 from .. import storage
 from ..blobs import changed
 from ..delimited import Dialect, detect_dialect, find_column, name_key, split_rows
-from ..delimited_blocks import Block, Cells, TextFile, parse_block, read_blocks
+from ..delimited_blocks import Block, TextFile, read_blocks
+from ..delimited_cells import Cells, parse_block
 from ..errors import DataError, UsageError
 from .config import Column, Field, Table
 from .numbers import detect_decimal
