@@ -6,8 +6,8 @@ import sys
 import time
 from typing import TYPE_CHECKING, Any
 
+from transforms.escaping import printable
 from transforms.progress import SCAN, WRITE
-from transforms.reading.display import printable
 from transforms.rejects import describe_reject
 
 if TYPE_CHECKING:

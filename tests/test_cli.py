@@ -96,10 +96,10 @@ def test_the_demo_and_its_rerun(tmp_path):
 
 
 def test_bad_data_ends_with_a_message(tmp_path):
-    put(put_images(tmp_path / "in", ["a/1.png"]) / "a/2.png", "")
+    put(put_images(tmp_path / "in", ["a/1.png"]) / os.fsdecode(b"a/\xff\x1b.png"), "")
     result = cli("images", "--input", tmp_path / "in", "--output", tmp_path / "out", "--workers=2")
     assert (result.returncode, result.stdout) == (1, "")
-    assert "a/2.png: empty" in result.stderr
+    assert r"a/\udcff\x1b.png: empty" in result.stderr
     assert "Traceback" not in result.stderr
     missing = cli("images", "--input", tmp_path / "nothing", "--output", tmp_path / "new")
     assert (missing.returncode, "does not exist" in missing.stderr, (tmp_path / "new").exists()) == (2, True, False)

@@ -1,10 +1,15 @@
 """Failures that are the user's to fix, and so are shown as a message instead of a traceback."""
 
+from .escaping import printable
+
 
 class ShardwrightError(Exception):
     """A failed run."""
 
     exit_status = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__("\n".join(map(printable, message.split("\n"))))
 
 
 class DataError(ShardwrightError):

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from .columns import DETAIL, LINE, SKIP, SOURCE, optional
 from .delimited import ONE_COLUMN, read_sheet
+from .escaping import encodable
 from .regroup import Each, Merge
-from .scan import printable
 
 
 class Entry(NamedTuple):
@@ -136,10 +136,10 @@ class _Matcher:
             rival = next((other for other in others if other.values != first.values), None)
             if rival:
                 said = (f"{e.source}, line {e.line} says {', '.join(e.values)}" for e in (first, rival))
-                reasons[row], details[row] = "conflicting_rows", printable(", but ".join(said))
+                reasons[row], details[row] = "conflicting_rows", encodable(", but ".join(said))
             elif is_shared[row]:
                 problem = f"{first.name!r} in {first.source}, line {first.line} fits several files; list their paths"
-                reasons[row], details[row] = "ambiguous_name", printable(problem)
+                reasons[row], details[row] = "ambiguous_name", encodable(problem)
             else:
                 values[row] = first.values
         added = {name: pa.array([value[i] for value in values], pa.string()) for i, name in enumerate(self.columns)}
@@ -157,6 +157,6 @@ class _Matcher:
                 SOURCE: pa.array([os.fsencode(entry.source) for entry in entries], pa.binary()),
                 LINE: [entry.line for entry in entries],
                 SKIP: ["missing_file"] * len(entries),
-                DETAIL: [printable(f"no input file is named {entry.name!r}") for entry in entries],
+                DETAIL: [encodable(f"no input file is named {entry.name!r}") for entry in entries],
             }
             yield self.spool.batch(pa.table(rows))

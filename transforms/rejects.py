@@ -11,6 +11,7 @@ import pyarrow as pa
 from . import storage
 from .batch import Batch, gather
 from .errors import DataError
+from .escaping import printable
 from .settings import RejectLimit
 
 REJECT_COLUMNS = pa.schema({"source": pa.binary(), "line": pa.int64(), "reason": pa.string(), "detail": pa.string()})
@@ -57,7 +58,7 @@ def reject_lines(rejects: pa.Table) -> Iterator[bytes]:
 
 def describe_reject(row: dict[str, Any]) -> str:
     line = "" if row["line"] is None else f", line {row['line']}"
-    return f"{row['source']}{line}: {row['reason']}: {row['detail']}"
+    return printable(f"{row['source']}{line}: {row['reason']}: {row['detail']}")
 
 
 def check_rejects(ledger: Ledger, limit: RejectLimit, path: str) -> None:

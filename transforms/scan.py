@@ -17,6 +17,7 @@ from .batch import Batch, Parcel, Rows, Spool, as_table, inline_bytes, serialize
 from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
 from .errors import Unusable
+from .escaping import encodable
 from .hashing import digest
 from .listing import UNREADABLE, deal
 from .regroup import Each, Merge, Spread, split_by_key
@@ -36,16 +37,11 @@ class Findings:
         self._pack = pack
 
     def reject(self, source: bytes | str, reason: str, detail: str, line: int | None = None) -> None:
-        self.rejects.append((os.fsencode(source), line, reason, printable(detail)))
+        self.rejects.append((os.fsencode(source), line, reason, encodable(detail)))
 
     def store(self, data: bytes | memoryview) -> Blob:
         """Keeps a costly result, such as a resized image, for `encode`."""
         return self._pack.add(data)
-
-
-def printable(text: str) -> str:
-    """Arrow refuses the stand-ins that Python puts in a file name that is not UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:

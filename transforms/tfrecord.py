@@ -58,7 +58,9 @@ def _copies(data: memoryview, starts: np.ndarray, ends: np.ndarray) -> Iterator[
     """Arrow copies a small payload in a fraction of the time that Python takes to slice it."""
     bounds = np.stack([starts, ends], 1).astype(np.int64)
     every_other = b"\x55" * (len(starts) // 4 + 1)  # the gaps between payloads are nulls
-    spans = pa.Array.from_buffers(pa.large_binary(), bounds.size - 1, list(map(pa.py_buffer, (every_other, bounds, data))))
+    spans = pa.Array.from_buffers(
+        pa.large_binary(), bounds.size - 1, list(map(pa.py_buffer, (every_other, bounds, data)))
+    )
     for start in range(0, len(spans), 2 * _COPIES_AT_ONCE):
         yield np.asarray(spans[start : start + 2 * _COPIES_AT_ONCE])[::2].tolist()
 

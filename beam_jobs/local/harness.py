@@ -15,6 +15,7 @@ from apache_beam.portability.api import beam_fn_api_pb2
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 
 from transforms import progress
+from transforms.escaping import encodable
 
 
 def serve(orders: int, events: int) -> NoReturn:
@@ -53,7 +54,7 @@ class _QuietHarness(SdkHarness):
                 return task()
             except Exception:
                 return beam_fn_api_pb2.InstructionResponse(
-                    instruction_id=request.instruction_id, error=traceback.format_exc()
+                    instruction_id=request.instruction_id, error=encodable(traceback.format_exc())
                 )
 
         super()._execute(attempt, request)

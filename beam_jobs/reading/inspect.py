@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
     if samples < 0:
         raise UsageError(f"--samples must be 0 or more, not {samples}")
 
-    from transforms.reading.display import printable
+    from transforms.escaping import printable
     from transforms.reading.inspection import inspect
 
     found = inspect(options.paths, samples, options.split, options.count_all)

@@ -15,7 +15,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_args(arguments)
 
-    from transforms.reading.display import printable, spell_bytes
+    from transforms.escaping import printable
+    from transforms.reading.display import spell_bytes
     from transforms.reading.stored import StoredDataset
     from transforms.reading.verify import find_problems
 

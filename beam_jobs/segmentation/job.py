@@ -1,6 +1,5 @@
 """The `segmentation` job."""
 
-
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc

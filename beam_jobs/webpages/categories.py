@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from transforms import columns as col
 from transforms.errors import DataError, UsageError
+from transforms.escaping import encodable
 from transforms.name_list import read_names
-from transforms.scan import printable
 
 from ..file_job import decoded
 from .options import WebpagesOptions
@@ -61,4 +61,4 @@ class Categories:
 
 
 def _folder(key: str) -> Folder:
-    return tuple(unicodedata.normalize("NFC", printable(key)).split("/")[:-1][:3])
+    return tuple(unicodedata.normalize("NFC", encodable(key)).split("/")[:-1][:3])

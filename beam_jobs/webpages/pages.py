@@ -11,9 +11,10 @@ from transforms import columns as col
 from transforms import limits
 from transforms.blobs import Blob
 from transforms.errors import Unusable, UsageError
+from transforms.escaping import encodable
 from transforms.hashing import hash_bytes
 from transforms.json_files import read_tasks
-from transforms.scan import Findings, printable
+from transforms.scan import Findings
 from transforms.text import leading_text, token_ids
 from transforms.word_vectors import Words, read_words
 from transforms.workspace import Workspace
@@ -111,7 +112,7 @@ def _page(row: int, value: Any, html_len: int) -> tuple[Page, str, list[str]]:
     own = leading_text(markup[0], max(html_len, _CONTENT_WORDS))
     words = " ".join(own.split(None, _CONTENT_WORDS)[:_CONTENT_WORDS])
     content = hash_bytes(folded(words or markup[0]).encode(errors="replace"))
-    return Page(row, printable(str(name).strip()), printable(url.strip()), content, sites), own, markup[1:]
+    return Page(row, encodable(str(name).strip()), encodable(url.strip()), content, sites), own, markup[1:]
 
 
 def _texts_needed(page: Page, directory: Directory | None, most: int) -> int:

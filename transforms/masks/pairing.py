@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from .. import columns as col
 from ..batch import INLINE, Batch, Rows, Spool, as_table
+from ..escaping import encodable
 from ..hashing import hash_each
 from ..regroup import Each, PartitionBy
-from ..scan import printable
 
 MASK = "mask_"  # a pair has its image's columns, and with this prefix its mask's
 NAME = "name"  # a file's key, less the folders that say its role or its split
@@ -163,4 +163,4 @@ def _problem(images: list[_File], masks: list[_File]) -> str:
     if not images:
         return "no image has this mask's name; see --mask-suffix"
     names = sorted(os.fsdecode(file.source) for file in images + masks)
-    return printable(f"these files share a name, so no pair is certain: {', '.join(names[:6])}")
+    return encodable(f"these files share a name, so no pair is certain: {', '.join(names[:6])}")

@@ -76,11 +76,6 @@ def shorten(text: str, letters: int = _LINE_LETTERS) -> str:
     return text if len(text) <= letters else text[: letters - 3] + "..."
 
 
-def printable(text: str) -> str:
-    """A label or a file name must not drive the terminal, nor hide in a page."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def aligned(pairs: Iterable[tuple[str, str]], indent: str = "  ") -> list[str]:
     rows = list(pairs)
     width = min(40, max((len(name) for name, _ in rows), default=0))

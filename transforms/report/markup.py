@@ -4,7 +4,8 @@ import html
 from collections.abc import Iterable
 from typing import Any
 
-from ..reading.display import printable, shorten
+from ..escaping import printable
+from ..reading.display import shorten
 
 _LONGEST_TEXT = 300
 
