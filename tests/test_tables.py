@@ -255,6 +255,7 @@ def test_a_changed_side_table_is_not_served_from_saved_work(build, tmp_path):
         ("id,word\n1,a\n".encode("utf-16"), {}, DataError, "--encoding"),
         ("id,word\n1,a\n", {"encoding": "klingon"}, UsageError, "not a known text encoding"),
         ("id,wort\n1,a\n", {}, UsageError, "no column 'word'. Its columns are 'id', 'wort'"),
+        ("id,word" + ",x" * 100_000, {}, DataError, "100,002 columns; the limit"),
         ("id,word\n", {}, DataError, "no examples"),
         ("", {}, DataError, "no examples"),
         (b"PAR1 not really PAR1", {}, DataError, "cannot be read as Parquet"),
@@ -262,6 +263,7 @@ def test_a_changed_side_table_is_not_served_from_saved_work(build, tmp_path):
         ("id,word\n1,a\n", {"split": "test=since:2020-01-01"}, UsageError, "--time-field"),
         ("id,word\n1,a\n2,b\n3,c\n", {"split": "train=1.0"}, DataError, "the limit for one_hot_dense is 3"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_errors_name_the_cause(tables, monkeypatch, rows, options, error, message):
     monkeypatch.setattr(limits, "MULTI_HOT_WIDTH", 3)

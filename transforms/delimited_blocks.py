@@ -81,8 +81,14 @@ class TextFile:
                 raise DataError(f"{self.path} is a damaged gzip file: {error}") from error
 
 
+def check_width(path: str, dialect: Dialect) -> None:
+    if dialect.width > limits.COLUMNS:
+        raise DataError(f"{path} has {dialect.width:,} columns; the limit is {limits.COLUMNS:,}")
+
+
 def read_blocks(file: TextFile, dialect: Dialect, quoted: bool) -> Iterator[Block]:
     """The rows below the header, in blocks that end where a row ends."""
+    check_width(file.path, dialect)
     size = min(max(BLOCK_BYTES, dialect.width * _BLOCK_BYTES_PER_COLUMN), limits.LINE_BYTES)
     offset, line, rest = 0, 1, b""
     with file.open() as read:

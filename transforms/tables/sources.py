@@ -12,7 +12,7 @@ import pyarrow as pa
 from .. import storage
 from ..blobs import changed
 from ..delimited import Dialect, detect_dialect, find_column, name_key, split_rows
-from ..delimited_blocks import Block, TextFile, read_blocks
+from ..delimited_blocks import Block, TextFile, check_width, read_blocks
 from ..delimited_cells import Cells, parse_block
 from ..errors import DataError, UsageError
 from .config import Column, Field, Table
@@ -67,6 +67,7 @@ def open_table_file(table: Table, path: str, encoding: str | None = None) -> Tab
     text = TextFile.at(path, encoding or source.encoding or "utf-8")
     head = text.head()
     dialect = _detect(table, head)
+    check_width(path, dialect)
     if not dialect.width:  # an empty file
         return TableFile(path, dict.fromkeys(columns, 0), text, dialect)
     positions = {column: _position(path, dialect.header, None, column) for column in columns}
