@@ -22,11 +22,11 @@ class Damaged(DataError):
     """A file's bytes are not what was written."""
 
     def __init__(self, path: str, detail: str) -> None:
-        super().__init__(path, detail)
+        super().__init__(f"{path} is damaged: {detail}")
         self.path, self.detail = path, detail
 
-    def __str__(self) -> str:
-        return f"{self.path} is damaged: {self.detail}"
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return Damaged, (self.path, self.detail)
 
 
 def read_records(path: str, compression: str | None = None) -> Iterator[bytes]:
