@@ -19,7 +19,6 @@ from .storage import Span
 
 _T = TypeVar("_T")
 Stored = bytes | Span
-# An object store answers far more slowly than a runner's shuffle, so it pays only for large pieces.
 _LOCAL_INLINE_BYTES, _REMOTE_INLINE_BYTES = 8 << 10, 1 << 20
 
 
@@ -97,8 +96,7 @@ class Spool:
         return Parcel(digest(data), self._store([pa.py_buffer(data)])[0])
 
     def _store(self, buffers: list[pa.Buffer]) -> list[Stored]:
-        size = sum(map(len, buffers))
-        if self.folder is None or size <= len(buffers) * inline_bytes(self.folder):
+        if self.folder is None or travels_inline(self.folder, [len(buffer) for buffer in buffers]):
             return [buffer.to_pybytes() for buffer in buffers]
         path = storage.join(self.folder, digest(*buffers))  # named by content, so a retry writes the same file
         spans: list[Stored] = []
@@ -114,8 +112,9 @@ class Spool:
 INLINE = Spool()
 
 
-def inline_bytes(folder: str) -> int:
-    return _LOCAL_INLINE_BYTES if storage.is_local(folder) else _REMOTE_INLINE_BYTES
+def travels_inline(folder: str, sizes: Sequence[int]) -> bool:
+    """An object store answers far more slowly than a runner's shuffle, so it pays only where each piece is large."""
+    return sum(sizes) <= (_LOCAL_INLINE_BYTES if storage.is_local(folder) else len(sizes) * _REMOTE_INLINE_BYTES)
 
 
 def serialize(table: pa.Table) -> pa.Buffer:

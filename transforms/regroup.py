@@ -12,7 +12,7 @@ from apache_beam.transforms.window import GlobalWindows
 from .batch import INLINE, Batch, Rows, Spool, as_table, concat, gather
 from .columns import numbers, run_starts
 
-_BUFFER_BYTES = 24 << 20
+_BUFFER_BYTES = 16 << 20
 _PARTITION_ROWS = 250_000
 Keyed = tuple[pa.Table, np.ndarray]
 
@@ -177,9 +177,10 @@ class _Deal(_LightDoFn):
     def _deal(self) -> list[tuple[int, Batch]]:
         if not self._pending:
             return []
-        tables, keys = zip(*self._pending, strict=True)
+        table, keys = concat([table for table, _ in self._pending]), np.concatenate([keys for _, keys in self._pending])
         self.start_bundle()
-        pieces = split_by_key(concat(tables), np.concatenate(keys))
+        pieces = split_by_key(table, keys)
+        del table  # or three copies would be in memory at once
         return list(zip(pieces, self._spool.batches(list(pieces.values())), strict=True))
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import limits, progress, storage
-from .batch import Batch, Parcel, Rows, Spool, as_table, inline_bytes, serialize
+from .batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
 from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
 from .errors import Unusable
@@ -190,7 +190,7 @@ _HEADER_BYTES = 1024
 def _results(path: str, header: dict[str, Any], parts: list[pa.Buffer] | None = None) -> tuple[Batch, Ledger]:
     counts, sizes = collections.Counter(header["counts"]), header["sizes"]
     examples: bytes | Span = Span(path, _HEADER_BYTES, sizes[0])
-    if parts and sizes[0] <= inline_bytes(path):
+    if parts and travels_inline(path, sizes[:1]):
         examples = parts[0].to_pybytes()
     rejects = Batch(counts["rejected"], (Span(path, _HEADER_BYTES + sizes[0], sizes[1]),))
     return Batch(counts["usable"], (examples,)), Ledger(counts, [rejects] if len(rejects) else [])

@@ -17,6 +17,7 @@ from .base import Folder, Span, Stat, Store
 _PAGE_ENTRIES = 500_000
 _READ_AHEAD_FILES, _READ_AHEAD_BYTES = 64, 2 << 20
 _WARM_FILE_SECONDS, _WARM_BYTES_A_SECOND = 8e-6, 3e9  # slower reads have come from the disk
+_MAPPED_BYTES = 64 << 10
 _WRITE_BEHIND_BYTES = 8 << 20
 _STAMP_MASK = (1 << 63) - 1
 _NOT_FOR_US = (FileNotFoundError, PermissionError)
@@ -80,6 +81,8 @@ class LocalStore(Store):
             yield from contents
 
     def view(self, span: Span) -> memoryview:
+        if span.length < _MAPPED_BYTES:
+            return super().view(span)
         import pyarrow  # Python's own mmap would hold a file descriptor for each view
 
         with pyarrow.memory_map(os.fsencode(span.path)) as file:
