@@ -26,7 +26,7 @@ _MADE_UP_LOGIN = {"type": "authorized_user", "expiry": "2999-01-01T00:00:00Z"} |
 
 
 class Front(http.server.ThreadingHTTPServer):
-    """`intercept(method, path)` may return (status, body) to answer in the service's place, "drop" or "cut"."""
+    """`intercept(method, path)` may return its own answer as (status, body[, headers]), or "drop" or "cut"."""
 
     request_queue_size = 256
 
@@ -83,7 +83,7 @@ class _Forward(http.server.BaseHTTPRequestHandler):
         self.close_connection = fault in ("drop", "cut")
         if fault == "drop":
             return
-        status, headers, answer = (fault[0], {}, fault[1]) if isinstance(fault, tuple) else self.ask_backend(body)
+        status, answer, headers = (*fault, {})[:3] if isinstance(fault, tuple) else self.ask_backend(body)
         self.send_response_only(status)
         if self.command != "HEAD":
             headers["Content-Length"] = len(answer)
@@ -108,7 +108,7 @@ class _Forward(http.server.BaseHTTPRequestHandler):
             answer = response.read()
         if (self.server.scheme, self.command, response.status) == ("gs", "GET", 200) and url.path.endswith("/o"):
             answer = _one_page(json.loads(answer), query)
-        return response.status, dict(response.getheaders()), answer
+        return response.status, answer, dict(response.getheaders())
 
     def log_message(self, *args):
         pass

@@ -8,7 +8,7 @@ import beam_jobs
 from tests.cases import CASES, as_flags
 from tests.cloud import PAGE_SIZE, object_store
 from tests.support import cli, put_images, snapshot
-from transforms import listing, storage
+from transforms import batch, listing, storage
 from transforms.errors import StoreError
 
 
@@ -35,9 +35,11 @@ def case(server, tmp_path):
 @pytest.mark.parametrize(
     "job", [job if job == "images" else pytest.param(job, marks=pytest.mark.slow) for job in CASES]
 )
-def test_every_job_gives_the_local_bytes(server, case, job):
+def test_every_job_gives_the_local_bytes(server, case, job, monkeypatch):
+    monkeypatch.setattr(batch, "_REMOTE_INLINE_BYTES", 500)  # as with large input, tables go through the bucket
     options, expected = case(job)
     beam_jobs.run(job, **options)
+    assert any(method == "GET" and "/spool/" in path for method, path in server.requests)
     assert server.snapshot(options["output"]) == expected
 
 

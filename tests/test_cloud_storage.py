@@ -217,6 +217,14 @@ def test_an_outage_is_a_failure_of_the_store(server, folder, monkeypatch):
             list(store.read_many([(f"{folder}/file", 0, 1)]))
 
 
+@pytest.mark.parametrize("server", ["gs"], indirect=True)
+def test_an_object_that_the_service_would_unzip_is_refused(server, store, folder):
+    server.intercept = lambda method, path: (200, b"zipped", {"Content-Encoding": "gzip"})
+    assert storage.read(f"{folder}/rows.csv.gz") == b"zipped"
+    with pytest.raises(DataError, match="Content-Encoding"):
+        storage.read(f"{folder}/rows.csv")
+
+
 def test_folder_markers_are_no_files_and_double_slashes_are_refused(store, folder, monkeypatch):
     prefix = folder.split("/", 3)[3] + "/"
     marker = objects.Page([(prefix, storage.Stat(0, 0))], [])

@@ -14,7 +14,7 @@ import pytest
 from tests.cases import CASES, as_flags
 from tests.cloud import object_store
 from tests.network import loopback_only
-from tests.support import ROOT, cached, cli, command, put, snapshot
+from tests.support import ROOT, cached, cli, command, put, put_images, snapshot
 
 pytestmark = pytest.mark.cluster
 
@@ -175,6 +175,9 @@ def test_an_output_that_the_workers_do_not_share_is_an_error(cluster, images, tm
 
 def test_killed_workers_and_a_killed_node_change_no_byte(shared_cluster, images, tmp_path):
     cluster, output = shared_cluster, tmp_path / "flink"
+    # Enough for tables to pass between the stages as files, and resized images as blobs.
+    put_images(images["input"], [f"wasp/{n}.png" for n in range(1500)])
+    images |= {"resize": "8x8"}
     cluster.script("stop")
     cluster.script("start")
     submitter = subprocess.Popen(command("images", *as_flags(images), "--output", output, *cluster.flags), cwd=ROOT)
