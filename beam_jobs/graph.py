@@ -5,7 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from transforms import __version__, limits, storage
+from transforms import __version__, limits, progress, storage
 from transforms.duplicates import FindDuplicates
 from transforms.errors import DataError, UsageError
 from transforms.hashing import digest
@@ -85,6 +85,7 @@ def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:
 
 def _account(job: Job, found: Inventory, ledgers: list[Ledger]) -> Ledger:
     ledger = Ledger.merge([Ledger.of(ignored=found.ignored), *ledgers])
+    progress.count("ignored", found.ignored)
     check_rejects(ledger, job.options.max_rejects, Workspace(job.options.output).rejects)
     if not ledger.counts["usable"]:
         raise DataError(f"the input gives no examples ({ledger.counts['left_out']:,} were left out)")

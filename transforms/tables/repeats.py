@@ -6,6 +6,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
+from .. import progress
 from ..batch import Batch, Parcel, Spool
 from ..columns import CONTENT, ID, numbers, run_starts
 from ..regroup import Each, Merge, PartitionBy
@@ -29,6 +30,8 @@ class RejectRepeatedKeys(beam.PTransform):
             repeats = dict(find_repeats(rows, catalog.value))
             if repeats:
                 ledger = Ledger.of(usable=-len(repeats), rejected=len(repeats))
+                for name, amount in ledger.counts.items():
+                    progress.count(name, amount)
                 rejects = pa.array(list(repeats.values()), pa.struct(REJECT_COLUMNS))
                 ledger.rejects.append(spool.batch(pa.Table.from_struct_array(rejects)))
                 yield beam.pvalue.TaggedOutput("ledger", ledger)
