@@ -10,14 +10,14 @@ from transforms.duplicates import FindDuplicates
 from transforms.errors import DataError, UsageError
 from transforms.hashing import digest
 from transforms.listing import Inventory, ListFiles
-from transforms.manifest import MANIFEST, REPORT
+from transforms.output.manifest import MANIFEST, REPORT
+from transforms.output.workspace import Build, Workspace
 from transforms.plan import PlanShards
 from transforms.publish import About, Publish
 from transforms.regroup import Each, only_if
 from transforms.rejects import Ledger, check_rejects
 from transforms.scan import Scan
 from transforms.split import AssignSplits
-from transforms.workspace import Build, Workspace
 from transforms.write import WriteShards
 
 from .flags import spell

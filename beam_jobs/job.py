@@ -12,7 +12,7 @@ import pyarrow as pa
 from transforms.batch import Spool
 from transforms.columns import SIZE, numbers
 from transforms.contents import Contents
-from transforms.example import Columns
+from transforms.output.example import Columns
 from transforms.regroup import Each
 from transforms.scan import Findings, Scanned
 from transforms.split_spec import SplitSpec

@@ -13,7 +13,7 @@ import pyarrow as pa
 from transforms import storage
 from transforms.batch import as_table, concat
 from transforms.hashing import hash_column
-from transforms.manifest import REJECTS, REPORT
+from transforms.output.manifest import REJECTS, REPORT
 from transforms.reading.inspection import inspect
 from transforms.regroup import Each, Merge
 from transforms.settings import RejectLimit

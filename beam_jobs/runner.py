@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from transforms import errors, storage
 from transforms.errors import ShardwrightError, UsageError
-from transforms.manifest import REPORT, RUN, read_manifest, read_own
+from transforms.output.manifest import REPORT, RUN, read_manifest, read_own
 from transforms.progress import Listener
 
 from .graph import build_graph

@@ -20,9 +20,9 @@ from transforms import columns as col
 from transforms.batch import Batch, Spool
 from transforms.contents import Receipt
 from transforms.hashing import mix
+from transforms.output.workspace import Build, Workspace
 from transforms.plan import Shard
 from transforms.regroup import Each, Merge, Spread
-from transforms.workspace import Build, Workspace
 
 BATCH_ROWS, CLASSES, RECORD_BYTES = 4096, 1000, 10_000
 

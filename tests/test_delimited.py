@@ -1,7 +1,7 @@
 import pytest
 
-from transforms.delimited import read_sheet
 from transforms.errors import DataError, UsageError
+from transforms.text.delimited import read_sheet
 
 ROWS = [["a.jpg", "cat"], ["b.jpg", "007"], ["c.jpg", "NA"]]
 CLEAN = "file,label\na.jpg,cat\nb.jpg,007\nc.jpg,NA\n"

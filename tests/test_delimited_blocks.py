@@ -5,11 +5,12 @@ import random
 
 import pytest
 
-from transforms import delimited_blocks, limits
-from transforms.delimited import Dialect, scan_rows
-from transforms.delimited_blocks import TextFile, read_blocks
-from transforms.delimited_cells import parse_block
+from transforms import limits
 from transforms.errors import DataError
+from transforms.text import delimited_blocks
+from transforms.text.delimited import Dialect, scan_rows
+from transforms.text.delimited_blocks import TextFile, read_blocks
+from transforms.text.delimited_cells import parse_block
 
 
 def read(tmp_path, data, dialect, encoding="utf-8"):

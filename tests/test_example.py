@@ -6,9 +6,9 @@ import pytest
 import tensorflow as tf
 
 from transforms.errors import DataError
-from transforms.example import encode_examples, encode_features
+from transforms.output.example import encode_examples, encode_features
+from transforms.output.tfrecord import encode_records
 from transforms.schema import Feature, Schema
-from transforms.tfrecord import encode_records
 
 EDGES = [0, 1, 127, 128, 16383, 16384, 2**31, 2**56, 2**63 - 1, -1, -(2**63)]
 KINDS = {"bytes": "bytes_list", "int64": "int64_list", "float32": "float_list"}

@@ -4,9 +4,10 @@ import random
 
 import pytest
 
-from transforms import json_records, limits
+from transforms import limits
 from transforms.errors import Unusable
-from transforms.json_records import Place, read_records
+from transforms.text import json_records
+from transforms.text.json_records import Place, read_records
 
 
 def read(text):

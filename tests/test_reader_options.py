@@ -17,10 +17,10 @@ from tests.cloud import object_store
 from tests.support import ROOT, cli, image_bytes, put, put_images, put_mask, read_examples, read_json, shard_paths
 from transforms import storage
 from transforms.errors import DataError, UsageError
+from transforms.output.tfds import tfds_files
 from transforms.reading.numpy_parsing import NumpyParsing
 from transforms.reading.tf_parsing import Parsing
 from transforms.schema import Feature
-from transforms.tfds import tfds_files
 
 
 def convert(folder, output, **options):

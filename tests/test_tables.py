@@ -15,9 +15,10 @@ import pytest
 import beam_jobs
 from tests.support import put, read_examples, read_json, read_rejects, shard_bytes
 from tests.table_support import META_CONFIG, by, decoded, one_table, put_config, vocabulary
-from transforms import delimited_blocks, limits
+from transforms import limits
 from transforms.errors import DataError, UsageError
 from transforms.tables import records, scanning
+from transforms.text import delimited_blocks
 
 ID, WORD = {"column": "id", "type": "id"}, {"column": "word", "type": "embedding"}
 

@@ -5,8 +5,8 @@ import pytest
 
 from tests.support import put
 from transforms.errors import Unusable
-from transforms.text import leading_text, token_ids, tokenize
-from transforms.word_vectors import read_words
+from transforms.text.word_vectors import read_words
+from transforms.text.words import leading_text, token_ids, tokenize
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ import pytest
 import beam_jobs
 from beam_jobs.webpages.sites import locate
 from tests.support import put, read_examples, read_json, read_rejects, shard_bytes, shard_paths
-from transforms import json_files
 from transforms.errors import DataError, UsageError
+from transforms.text import json_files
 
 VECTORS = {"red": [1, 0], "green": [0, 2], "blue": [3, 3], "!": [4, 7]}
 MEAN = [2, 3]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from tests.support import put
-from transforms import delimited_blocks, limits
+from transforms import limits
 from transforms.errors import DataError
-from transforms.word_vectors import read_words
+from transforms.text import delimited_blocks
+from transforms.text.word_vectors import read_words
 
 CLEAN = b'the 0.5 -1 2e-1\n2010 1 2 3\n" 4 5 6\nNA 7 8 9\n'
 ROWS = [[0.5, -1, 0.2], [1, 2, 3], [4, 5, 6], [7, 8, 9]]

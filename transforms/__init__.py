@@ -26,7 +26,7 @@ _MODULES = {
     "WriteDataset": "dataset",
     "WriteShards": "write",
     "as_table": "batch",
-    "encode_examples": "example",
+    "encode_examples": "output.example",
 }
 __all__ = list(_MODULES)
 

@@ -13,9 +13,10 @@ from .columns import CONTENT, GROUP, ID, SIZE, STRATUM, numbers, with_column
 from .contents import Contents
 from .duplicates import FindDuplicates
 from .errors import DataError
-from .example import encode_examples, offsets_of
 from .hashing import combine, digest, hash_column, hash_each, mix
 from .listing import Inventory
+from .output.example import encode_examples, offsets_of
+from .output.workspace import Build, Workspace
 from .plan import PlanShards
 from .publish import About, Publish
 from .regroup import Each, Merge, only_if
@@ -24,7 +25,6 @@ from .schema import Schema
 from .settings import Layout
 from .split import AssignSplits
 from .split_spec import SplitSpec
-from .workspace import Build, Workspace
 from .write import RecordWriter, WriteShards
 
 

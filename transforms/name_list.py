@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 
 from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from .columns import DETAIL, LINE, SKIP, SOURCE, optional
-from .delimited import ONE_COLUMN, read_sheet
 from .escaping import encodable
 from .regroup import Each, Merge
+from .text.delimited import ONE_COLUMN, read_sheet
 
 
 class Entry(NamedTuple):

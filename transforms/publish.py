@@ -18,7 +18,9 @@ from .batch import Parcel
 from .contents import Contents, Receipt
 from .duplicates import merge_duplicates
 from .errors import DataError, ShardwrightError
-from .manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
+from .output.manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
+from .output.tfds import tfds_files
+from .output.workspace import Build
 from .plan import Plan
 from .reading.messages import Values
 from .reading.stored import StoredDataset
@@ -27,8 +29,6 @@ from .rejects import Ledger, reject_lines, reject_rows
 from .report.page import render_report
 from .settings import Layout
 from .split_spec import SplitSpec
-from .tfds import tfds_files
-from .workspace import Build
 from .write import stage, staged_file
 
 _REJECTS_SHOWN = 3

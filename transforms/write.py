@@ -15,12 +15,12 @@ from . import progress
 from .batch import INLINE, Parcel, Rows, Spool, as_table
 from .columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts, with_column
 from .contents import Contents, Receipt, file_entry, new_checksum
-from .example import Columns
+from .output.example import Columns
+from .output.tfrecord import encode_records, index_lines
+from .output.workspace import Build
 from .plan import Plan, Shard
 from .regroup import Each, Keyed, Regroup
 from .storage.local import write_behind
-from .tfrecord import encode_records, index_lines
-from .workspace import Build
 
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
 _SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from transforms import columns as col
 from transforms.errors import UsageError
-from transforms.manifest import read_manifest
 from transforms.name_list import read_names
+from transforms.output.manifest import read_manifest
 from transforms.schema import Schema
 from transforms.vocabulary import Vocabulary, read_vocabulary
 

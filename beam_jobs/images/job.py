@@ -11,11 +11,11 @@ from transforms.balance import BalanceClasses
 from transforms.batch import Batch, Parcel
 from transforms.blobs import Blob, blob_column, read_blobs
 from transforms.contents import Contents
-from transforms.example import Columns
 from transforms.hashing import hash_bytes
 from transforms.imaging.formats import is_image
 from transforms.imaging.prepare import open_image, prepare_source
 from transforms.name_list import MatchNames
+from transforms.output.example import Columns
 from transforms.regroup import Each, Merge
 from transforms.scan import Findings, scan_files
 from transforms.vocabulary import BuildVocabulary

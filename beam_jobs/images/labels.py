@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
-from transforms.delimited import name_key, read_sheet
 from transforms.errors import DataError, UsageError
 from transforms.name_list import Entry, NameList
+from transforms.text.delimited import name_key, read_sheet
 
 from ..file_job import searcher
 from .layout import Layout, Section

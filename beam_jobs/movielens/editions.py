@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Any
 
 from transforms import storage
-from transforms.delimited import read_sheet
 from transforms.errors import UsageError
+from transforms.text.delimited import read_sheet
 
 # Drops a last year, or span of years. Other brackets stay, as in "Seven (Se7en) (1995)".
 _TITLE = r"(?s)^(.*?)(?:\(\d{4}(?:[-–]\d{0,4})?\)(?: \(V\))?)?$"

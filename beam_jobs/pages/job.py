@@ -9,7 +9,6 @@ from transforms import columns as col
 from transforms.balance import BalanceClasses
 from transforms.blobs import Blob, blob_column, read_blobs
 from transforms.contents import Contents
-from transforms.example import Columns, encode_features
 from transforms.hashing import hash_bytes
 from transforms.imaging import png
 from transforms.imaging.exif import UPRIGHT
@@ -17,6 +16,7 @@ from transforms.imaging.formats import is_image
 from transforms.imaging.pixels import to_grey
 from transforms.imaging.prepare import open_image, render
 from transforms.imaging.sizing import Resize
+from transforms.output.example import Columns, encode_features
 from transforms.regroup import Each, PartitionBy, only_if
 from transforms.scan import Findings, scan_files
 from transforms.schema import Feature, Schema

@@ -10,9 +10,9 @@ import apache_beam as beam
 
 from transforms import storage
 from transforms.errors import ShardwrightError
-from transforms.manifest import RUN
+from transforms.output.manifest import RUN
+from transforms.output.workspace import Workspace
 from transforms.regroup import Each, Spread
-from transforms.workspace import Workspace
 
 _LOOKS = 64  # spread over the workers
 

@@ -8,11 +8,11 @@ from transforms import columns as col
 from transforms import storage
 from transforms.blobs import read_blobs
 from transforms.contents import Contents
-from transforms.example import Columns
 from transforms.hashing import combine
 from transforms.masks.classes import Classes
 from transforms.masks.pairing import PairMasks, reject_unpaired
 from transforms.masks.tree import write_tree
+from transforms.output.example import Columns
 from transforms.regroup import Each, Merge
 from transforms.scan import Findings
 from transforms.write import ShardWriter

@@ -1,11 +1,11 @@
 """Checks the options against the config, before any work is done."""
 
 from transforms.columns import GROUP, STRATUM, TIME
-from transforms.delimited import name_key
 from transforms.errors import UsageError
 from transforms.tables.config import INTEGER_TYPES, Config, Field
 from transforms.tables.config_node import suggest
 from transforms.tables.serving import check_exportable
+from transforms.text.delimited import name_key
 from transforms.vocabulary import has_vocabulary
 
 from .options import RowOptions

@@ -13,7 +13,7 @@ import pyarrow as pa
 from transforms import storage
 from transforms.batch import Batch, Parcel, gather
 from transforms.contents import Contents
-from transforms.example import Columns
+from transforms.output.example import Columns
 from transforms.regroup import Each, Spread
 from transforms.scan import Findings, Scanned
 from transforms.tables.catalog import Catalog, load_catalog, matches

@@ -12,11 +12,11 @@ from transforms import storage
 from transforms.batch import Batch, Parcel
 from transforms.blobs import blob_column
 from transforms.contents import Contents
-from transforms.example import Columns
 from transforms.hashing import combine, hash_column
-from transforms.json_files import cut_files, is_json
+from transforms.output.example import Columns
 from transforms.regroup import Each, Merge
 from transforms.scan import Findings
+from transforms.text.json_files import cut_files, is_json
 
 from ..file_job import FileJob, each_table
 from ..job import Run

@@ -13,11 +13,11 @@ from transforms.blobs import Blob
 from transforms.errors import Unusable, UsageError
 from transforms.escaping import encodable
 from transforms.hashing import hash_bytes
-from transforms.json_files import read_tasks
+from transforms.output.workspace import Workspace
 from transforms.scan import Findings
-from transforms.text import leading_text, token_ids
-from transforms.word_vectors import Words, read_words
-from transforms.workspace import Workspace
+from transforms.text.json_files import read_tasks
+from transforms.text.word_vectors import Words, read_words
+from transforms.text.words import leading_text, token_ids
 
 from .options import WebpagesOptions
 from .sites import UNLABELED, Directory, folded, read_directory, site_hash

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from transforms import columns as col
 from transforms.blobs import read_blobs
 from transforms.contents import Contents
-from transforms.example import Columns
+from transforms.output.example import Columns
 from transforms.schema import Feature, Schema
 from transforms.split_spec import is_train
-from transforms.word_vectors import WordVectors
+from transforms.text.word_vectors import WordVectors
 
 from .options import WebpagesOptions
 from .pages import Context

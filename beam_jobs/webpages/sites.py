@@ -11,9 +11,9 @@ import numpy as np
 
 from transforms import limits, storage
 from transforms.columns import run_starts
-from transforms.delimited import decode
 from transforms.errors import DataError
 from transforms.hashing import hash_bytes
+from transforms.text.delimited import decode
 
 UNLABELED = -1
 NO_SITE = 0

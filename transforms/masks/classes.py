@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..delimited import Sheet, name_key, read_sheet
 from ..errors import DataError, UsageError
+from ..text.delimited import Sheet, name_key, read_sheet
 
 IGNORE = 255  # by custom, the value of pixels that have no class
 MAX_CLASSES = 256  # a stored mask has 8 bits

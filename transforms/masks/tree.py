@@ -9,8 +9,8 @@ from .. import progress
 from ..blobs import read_blobs
 from ..contents import Contents, Receipt
 from ..imaging.formats import IMAGE_SUFFIXES, format_of
+from ..output.workspace import Build
 from ..plan import Shard
-from ..workspace import Build
 from ..write import slices, stage
 from .pairing import MASK, NAME
 

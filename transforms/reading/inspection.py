@@ -8,7 +8,7 @@ from typing import Any
 from .. import storage
 from ..errors import UsageError
 from ..imaging.formats import format_of
-from ..manifest import MANIFEST, find_manifest
+from ..output.manifest import MANIFEST, find_manifest
 from ..schema import Feature, Schema
 from .display import Vocabularies, aligned, shorten, spell_bytes, spell_type, spell_value, summarize
 from .foreign import guess_pixels, guess_schema, survey

@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import storage
 from ..errors import UsageError
-from ..tfrecord import FOOTER_BYTES, HEADER_BYTES
+from ..output.tfrecord import FOOTER_BYTES, HEADER_BYTES
 from .numpy_parsing import NumpyParsing, Record
 from .records import Damaged, payload_of
 from .stored import StoredDataset

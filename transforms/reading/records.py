@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import DataError
-from ..tfrecord import FOOTER_BYTES, HEADER_BYTES, crc32c, mask
+from ..output.tfrecord import FOOTER_BYTES, HEADER_BYTES, crc32c, mask
 
 _LONGEST_RECORD = 2 << 30  # where protocol buffers end
 _BUFFER_BYTES = 128 << 10

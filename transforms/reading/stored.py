@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import storage
 from ..errors import DataError, UsageError
-from ..manifest import MANIFEST, listed_files, read_manifest
+from ..output.manifest import MANIFEST, listed_files, read_manifest
 from ..schema import Feature, Schema
 from ..settings import is_inside
 from .messages import Values, message_types, stored_values

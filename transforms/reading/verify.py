@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from .. import storage
 from ..contents import file_entry, new_checksum
-from ..manifest import MANIFEST, RUN
+from ..output.manifest import MANIFEST, RUN
 from .records import Damaged, records_in
 from .stored import StoredDataset
 

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import one_array
-from ..delimited import ONE_COLUMN, detect_dialect, name_key, split_rows
-from ..delimited_blocks import TextFile, read_blocks
-from ..delimited_cells import parse_block
 from ..errors import DataError
+from ..text.delimited import ONE_COLUMN, detect_dialect, name_key, split_rows
+from ..text.delimited_blocks import TextFile, read_blocks
+from ..text.delimited_cells import parse_block
 from .config import Column
 from .config_parser import feature_name
 from .numbers import Faults, detect_decimal, to_floats, to_integers, without_missing

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..columns import one_array
-from ..example import Encoded, encode_features
+from ..output.example import Encoded, encode_features
 from ..schema import Feature, Schema
 from ..vocabulary import Vocabulary
 from .catalog import Catalog

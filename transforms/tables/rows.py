@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..delimited_cells import BadRow, Cells
 from ..errors import DataError, Unusable
+from ..text.delimited_cells import BadRow, Cells
 from .config import INTEGER_TYPES, Field, Table
 from .numbers import Faults, map_distinct, show, to_floats, to_integers
 from .sources import TableFile

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from ..batch import concat
 from ..columns import CONTENT, GIVEN, ID, SOURCE, TIME, one_array
-from ..delimited_blocks import BLOCK_BYTES
-from ..delimited_cells import BadRow
 from ..hashing import combine, hash_column
 from ..scan import Findings
+from ..text.delimited_blocks import BLOCK_BYTES
+from ..text.delimited_cells import BadRow
 from .catalog import Catalog
 from .config import Table
 from .rows import parse_rows

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..columns import one_array
-from ..delimited_cells import BadRow
 from ..errors import Unusable
 from ..key_index import KeyIndex
+from ..text.delimited_cells import BadRow
 from .config import Table
 from .numbers import Faults, show
 from .rows import Rows, parse_rows, value_type

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from .. import storage
 from ..blobs import changed
-from ..delimited import Dialect, detect_dialect, find_column, name_key, split_rows
-from ..delimited_blocks import Block, TextFile, check_width, read_blocks
-from ..delimited_cells import Cells, parse_block
 from ..errors import DataError, UsageError
+from ..text.delimited import Dialect, detect_dialect, find_column, name_key, split_rows
+from ..text.delimited_blocks import Block, TextFile, check_width, read_blocks
+from ..text.delimited_cells import Cells, parse_block
 from .config import Column, Field, Table
 from .numbers import detect_decimal
 from .times import detect_layout

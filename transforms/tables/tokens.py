@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..example import offsets_of
+from ..output.example import offsets_of
 from ..vocabulary import Vocabulary, merge_counts
 from .config import Field
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from . import limits, storage
-from .errors import DataError, UsageError
+from .. import limits, storage
+from ..errors import DataError, UsageError
 
 Row = tuple[int, list[str]]  # the line on which the row starts, and its cells
 

@@ -11,14 +11,14 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import storage
-from .batch import concat
-from .blobs import changed
-from .columns import SKIP, optional, with_column
+from .. import storage
+from ..batch import concat
+from ..blobs import changed
+from ..columns import SKIP, optional, with_column
+from ..errors import Unusable
+from ..scan import read_files
 from .delimited import undecodable
-from .errors import Unusable
 from .json_records import Place, read_records
-from .scan import read_files
 
 PART_BYTES = 8 << 20
 _SUFFIXES = (".json", ".jsonl", ".ndjson")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from . import storage
-from .errors import DataError
+from .. import storage
+from ..errors import DataError
 
 FORMAT_VERSION = 1
 MANIFEST, RUN, REPORT, REJECTS = "manifest.json", "run.json", "report.json", "rejects.jsonl"

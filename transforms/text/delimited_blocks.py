@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import limits, storage
+from .. import limits, storage
+from ..errors import DataError
 from .delimited import Dialect, decode, scan_rows, split_rows, undecodable
-from .errors import DataError
 
 BLOCK_BYTES = 2 << 20
 _BLOCK_BYTES_PER_COLUMN = 1 << 16  # a wide table needs more bytes to make a batch worth its calls

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TextIO
 
-from . import limits
-from .errors import Unusable
+from .. import limits
+from ..errors import Unusable
 
 _READ_CHARS = 1 << 18
 _SPACE = re.compile(r"[\s,\ufeff]*")

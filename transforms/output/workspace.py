@@ -7,12 +7,12 @@ import dataclasses
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
-from . import storage
-from .batch import Spool
-from .contents import Receipt
-from .errors import DataError, UsageError
+from .. import storage
+from ..batch import Spool
+from ..contents import Receipt
+from ..errors import DataError, UsageError
+from ..settings import is_inside
 from .manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, new_manifest, read_own
-from .settings import is_inside
 
 
 @dataclasses.dataclass(frozen=True)

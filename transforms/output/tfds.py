@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import storage
-from .reading.pixels import channels_of
-from .schema import Feature, Schema, Shape
+from .. import storage
+from ..reading.pixels import channels_of
+from ..schema import Feature, Schema, Shape
 
 _MOST_CLASSES = 50_000  # TFDS loads every name on opening; ids with more are plain integers
 _FIELDS = {"name": "{DATASET}", "split": "{SPLIT}", "shard": "{SHARD_INDEX}", "shards": "{NUM_SHARDS}"}

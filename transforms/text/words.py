@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
-from . import limits
-from .errors import Unusable
+from .. import limits
+from ..errors import Unusable
 from .word_vectors import Words
 
 _UNSEEN = ["script", "style", "noscript", "iframe", "noembed"]

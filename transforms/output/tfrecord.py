@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import limits
-from .errors import DataError
+from .. import limits
+from ..errors import DataError
+from ..schema import Schema
 from .example import Columns, by_length, feature_pieces, field_header, join, offsets_of
-from .schema import Schema
 
 HEADER_BYTES = 12
 FOOTER_BYTES = 4

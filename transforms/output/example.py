@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .errors import DataError
-from .schema import Feature, Schema
+from ..errors import DataError
+from ..schema import Feature, Schema
 
 Piece: TypeAlias = pa.BinaryArray | bytes  # for each row, or the same for all
 _LIST_TAGS = {"bytes": b"\x0a", "float32": b"\x12", "int64": b"\x1a"}

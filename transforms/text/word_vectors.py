@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from . import limits, storage
+from .. import limits, storage
+from ..errors import DataError
+from ..hashing import digest
+from ..key_index import KeyIndex
+from ..storage import Span
 from .delimited import Dialect
 from .delimited_blocks import Block, TextFile, read_blocks
-from .errors import DataError
-from .hashing import digest
-from .key_index import KeyIndex
-from .storage import Span
 
 _THREADS = 4  # Arrow parses without the GIL, and the other workers have nothing to do yet
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .columns import one_array
+from ..columns import one_array
 from .delimited import ONE_COLUMN, Dialect, scan_rows
 from .delimited_blocks import CR, LF, Block, TextFile, are_regular, count_lines, find_quotes
 

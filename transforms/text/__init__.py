@@ -1,0 +1,1 @@
+"""Text inputs: delimited files, JSON, HTML and word vectors."""
