@@ -1,5 +1,6 @@
 """The same bytes from a real Flink: embedded, and as a JobManager with two TaskManagers and external workers."""
 
+import contextlib
 import json
 import os
 import re
@@ -19,8 +20,8 @@ from tests.support import ROOT, cached, cli, command, put, put_images, snapshot
 pytestmark = pytest.mark.cluster
 
 SCRIPT = ROOT / "deploy/flink/cluster.sh"
-# Python workers stay up between stages, which only saves time.
-QUICK = ["--environment_cache_millis=10000"]
+# Stages run side by side and keep their Python workers, which is quicker but does not survive a worker's death.
+QUICK = ["--environment_cache_millis=10000", "--execution_mode_for_batch=PIPELINED"]
 
 # Runs in every worker. The first to rename a file to a path that matches the trap says who it is, and stands still.
 SITECUSTOMIZE = """
@@ -173,24 +174,43 @@ def test_an_output_that_the_workers_do_not_share_is_an_error(cluster, images, tm
     assert done.returncode == 1 and "the workers do not share" in done.stderr, done.stderr
 
 
-def test_killed_workers_and_a_killed_node_change_no_byte(shared_cluster, images, tmp_path):
-    cluster, output = shared_cluster, tmp_path / "flink"
+@pytest.fixture
+def start_job(shared_cluster, tmp_path):
+    """Submits `images` to a new cluster that retries, and does not wait."""
+    shared_cluster.script("stop")
+    shared_cluster.script("start", SHARDWRIGHT_FLINK_RETRIES="30")
+    with contextlib.ExitStack() as undo:
+        undo.callback(shared_cluster.script, "stop")
+
+        def start(options):
+            flags = [*as_flags(options), "--output", tmp_path / "flink", *shared_cluster.flags]
+            submitter = subprocess.Popen(command("images", *flags), cwd=ROOT)
+            undo.callback(submitter.terminate)
+            return submitter
+
+        yield start
+
+
+def test_a_killed_worker_and_a_killed_node_change_no_byte(shared_cluster, start_job, images, tmp_path):
     # Enough for tables to pass between the stages as files, and resized images as blobs.
     put_images(images["input"], [f"wasp/{n}.png" for n in range(1500)])
     images |= {"resize": "8x8"}
-    cluster.script("stop")
-    cluster.script("start")
-    submitter = subprocess.Popen(command("images", *as_flags(images), "--output", output, *cluster.flags), cwd=ROOT)
-    try:
-        os.kill(cluster.catch_worker("/scan/", submitter), signal.SIGKILL)
-        cluster.kill_node_of(cluster.catch_worker("/stage/.*train.tfrecord-00001", submitter))
-        publisher = cluster.catch_worker(f"^{re.escape(str(output))}/input-train.tfrecord-00001", submitter)
-        assert list(output.glob("*.tfrecord-*")) and not (output / "manifest.json").exists()
-        os.kill(publisher, signal.SIGKILL)
+    submitter = start_job(images)
 
-        assert submitter.wait(600) == 0
-        assert cluster.ask("overview")["taskmanagers"] == 1
-        assert snapshot(output) == local_bytes("images", images, tmp_path)
-    finally:
-        submitter.terminate()
-        cluster.script("stop")
+    os.kill(shared_cluster.catch_worker("/scan/", submitter), signal.SIGKILL)
+    shared_cluster.kill_node_of(shared_cluster.catch_worker("/stage/.*train.tfrecord-00001", submitter))
+
+    assert submitter.wait(900) == 0
+    assert shared_cluster.ask("overview")["taskmanagers"] == 1
+    assert snapshot(tmp_path / "flink") == local_bytes("images", images, tmp_path)
+
+
+def test_a_worker_killed_halfway_through_publishing_changes_no_byte(shared_cluster, start_job, images, tmp_path):
+    output, submitter = tmp_path / "flink", start_job(images)
+
+    publisher = shared_cluster.catch_worker(f"^{re.escape(str(output))}/input-train.tfrecord-00001", submitter)
+    assert list(output.glob("*.tfrecord-*")) and not (output / "manifest.json").exists()
+    os.kill(publisher, signal.SIGKILL)
+
+    assert submitter.wait(900) == 0
+    assert snapshot(output) == local_bytes("images", images, tmp_path)

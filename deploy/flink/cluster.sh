@@ -152,7 +152,8 @@ stop() {
 flags() {
   # The cluster has the jars already. Without --files_to_stage, Beam would upload them all for each job.
   printf '%s\n' "--files_to_stage=$jars/job-server.jar" --runner=FlinkRunner "--flink_master=127.0.0.1:$rest_port" "--flink_job_server_jar=$jars/job-server.jar" \
-    --environment_type=EXTERNAL "--environment_config=workers:$pool_port" --parallelism=2
+    --environment_type=EXTERNAL "--environment_config=workers:$pool_port" --parallelism=2 \
+    --execution_mode_for_batch=BATCH_FORCED  # in the default mode, retries can keep using a worker that has died
 }
 
 case ${1:-} in
