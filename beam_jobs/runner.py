@@ -56,10 +56,23 @@ def check_paths(job: Job) -> None:
     for root in job.roots():
         if not storage.is_folder(root) and storage.stat(root) is None:
             raise UsageError(f"the input {root} does not exist")
-        if output and storage.store_for(root).canonical(root) == storage.store_for(output).canonical(output):
+        inner, outer = (storage.store_for(path).canonical(path) + "/" for path in (output or "/", root))
+        if output and inner == outer:
             raise UsageError("--output must not be the input folder itself; a folder inside it will do")
+        if inner.startswith(outer) and _holds_input(job, output):
+            raise UsageError(f"--output {output} holds input files, which would be left out; choose a new folder")
     if output and storage.stat(output):
         raise UsageError(f"--output must be a folder, but {output} is a file")
+
+
+def _holds_input(job: Job, folder: str) -> bool:
+    if not storage.is_folder(folder) or read_own(storage.join(folder, RUN)):
+        return False
+    return any(
+        any(job.wants(storage.join(folder, name)) for name in page.files if name[0] != ".")
+        or any(_holds_input(job, storage.join(folder, name)) for name in page.folders if name != "_work")
+        for page in storage.store_for(folder).list_folder(folder)
+    )
 
 
 @contextlib.contextmanager

@@ -294,3 +294,49 @@ def test_real_files_decode_to_the_right_pixels(build, real_data, folder, count):
             white = Image.new("RGBA", upright.size, "white")
             wanted = np.asarray(Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB"), int)
             assert np.abs(found - wanted).mean() < 2.5, example["key"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "folders"),
+    [
+        ("{split}/{label}/1.png", {"train": "train", "val": "eval"}),
+        ("{split}/{label}/1.png", {"train": "train_dir", "val": "dev", "test": "evaluation"}),
+        ("{split}/{split}/{label}/1.png", {"train": "seg_train", "test": "seg_test"}),
+        ("{label}/{split}/1.png", {"train": "Train", "test": "holdout"}),
+        ("{split}/images/{label}_1.png", {"train": "train", "test": "test"}),
+    ],
+)
+def test_given_splits_by_other_names(build, tmp_path, pattern, folders):
+    names = {
+        split: {pattern.format(split=folder, label=label): label for label in "ab"} for split, folder in folders.items()
+    }
+    output = build("images", put_images(tmp_path / "in", [name for some in names.values() for name in some]))
+    assert keys_by_split(output) == {split: set(some) for split, some in names.items()}
+    assert labels(output) == {name: label for some in names.values() for name, label in some.items()}
+
+
+def test_inputs_that_are_splits_or_lie_in_each_other(build, tmp_path):
+    source = put_images(tmp_path / "in", ["train/a/1.png", "train/b/2.png", "other/a/3.png", "other/b/4.png"])
+    with pytest.raises(DataError, match=r"other/a/3\.png: outside_splits: .*--test-input"):
+        build("images", source)
+    expected = {"a/3.png", "b/4.png"}
+    assert keys_by_split(build("images", source, test_input=source / "other"))["test"] == expected
+    (source / "other").rename(source / "test")
+    assert keys_by_split(build("images", [source / "train", source / "test"]))["test"] == expected
+
+
+@pytest.mark.parametrize("options", [{"label_regex": "^[a-z]+"}, {"label_file": "id,label\n1,cat\n2,dog\n"}])
+def test_numbered_test_images_are_unlabeled(build, tmp_path, options):
+    train = ["train/1.png", "train/2.png"] if "label_file" in options else ["train/cat.1.png", "train/dog.2.png"]
+    options = {name: put(tmp_path / "l.csv", text) if "file" in name else text for name, text in options.items()}
+    output = build("images", put_images(tmp_path / "in", [*train, "test/1.png"]), label_type="class", **options)
+    assert labels(output, "label_id") == {train[0]: [0], train[1]: [1], "test/1.png": [-1]}
+
+
+@pytest.mark.parametrize(
+    "text", ["id,label\n1,10.0\n2,2.0\n3,NaN\n", "1.png 10\n2.png 2\n", "kind,photo\n10,1.png\n2,2.png\n"]
+)
+def test_numeric_labels_keep_their_values(build, tmp_path, text):
+    source = put_images(tmp_path / "in", ["1.png", "2.png", "3.png"])
+    output = build("images", source, label_file=put(tmp_path / "l.csv", text), max_rejects=1, **ALL)
+    assert labels(output, "label_id") == {"1.png": [10], "2.png": [2]}

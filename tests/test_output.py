@@ -75,7 +75,7 @@ def test_a_template_must_tell_shards_apart(build, source):
 
 def test_names_and_sizes():
     assert [dataset_name(name) for name in ("My Café-2", "2024", "写真")] == ["my_cafe_2", "data_2024", "data"]
-    assert [parse_bytes(text) for text in ("128MB", "1 GiB", "0.5k", "7")] == [128_000_000, 2**30, 500, 7]
+    assert [parse_bytes(text) for text in ("128MB", "1 GiB", "0.5k", "7B")] == [128_000_000, 2**30, 500, 7]
 
 
 def test_empty_splits(build, tmp_path):
@@ -152,6 +152,9 @@ def test_an_output_inside_the_input_is_not_input(build, source):
     )
     with pytest.raises(UsageError, match="input folder itself"):
         build("images", source, output=source)
+    with pytest.raises(UsageError, match="holds input files"):
+        build("images", source, output=source / "b")
+    assert read_json(build("images", source), "report.json")["inputs"]["found"] == 40
 
 
 def test_a_rerun_that_skips_rejects_reads_only_to_write(build, source, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from . import storage
 from .batch import INLINE, Batch, Spool
 from .columns import SOURCE, decoded, numbers
 from .hashing import combine, hash_each
+from .output.manifest import MANIFEST, read_own
 from .regroup import Each, Merge, Spread, split_by_key
 from .storage import Folder, Stat
 from .storage.objects import ObjectStore
@@ -51,8 +52,8 @@ class Listing(NamedTuple):
 class ListFiles(beam.PTransform):
     """Pipeline -> Listing of the files under `roots` that `wants(path)`. Names are bytes, as on the disk.
 
-    Hidden files, clutter and all else are counted as ignored. Links are followed, except in a loop. The folders in
-    `exclude` are not entered. A root may also be one file.
+    Hidden files, clutter, earlier data sets and all else are counted as ignored. Links are followed, except in a loop.
+    The folders in `exclude` are not entered. A root may also be one file.
     """
 
     def __init__(
@@ -129,7 +130,9 @@ class _Lister:
             return
         base = storage.join(self.roots[work.root], "")
         store = storage.store_for(base)
-        excluded = {storage.store_for(path).canonical(path) for path in self.exclude}
+        # A root inside another is listed once, as itself.
+        excluded = {storage.store_for(path).canonical(path) for path in (*self.exclude, *self.roots)}
+        excluded.remove(store.canonical(base))
         places, later, keys, stats, ignored = list(work.places), list[_Place](), list[str](), list[Stat](), 0
         while places:
             place = places.pop()
@@ -141,6 +144,8 @@ class _Lister:
                     if isinstance(page, _Place):
                         yield _Walk(work.root, [page])
                         continue
+                    if place.key and MANIFEST in page.files and read_own(base + place.key + MANIFEST):
+                        place = place._replace(hidden=True)
                     if place.hidden:
                         ignored += len(page.files)
                     else:

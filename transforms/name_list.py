@@ -5,7 +5,7 @@ import dataclasses
 import os
 import posixpath
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -69,17 +69,19 @@ class MatchNames(beam.PTransform):
     """Batches of listed files -> the same, with the values of each file's entry in `columns`; null if it has none.
 
     `names` holds one Parcel of a NameList. A file is marked as a reject if its entries disagree, or if its entry fits
-    other files too. An entry that fits no file becomes a reject row.
+    other files too. An entry that fits no file becomes a reject row. The files for which `gives_way(table)` holds
+    get an entry only if no other kind of file fits it, as test/1.png does not beside train/1.png.
     """
 
     def __init__(
         self,
         names: beam.PCollection,
         columns: tuple[str, ...],
+        gives_way: Callable[[pa.Table], pa.Array] | None = None,
         spool: Spool = INLINE,
     ) -> None:
         super().__init__()
-        self._names, self._matcher = names, _Matcher(columns, spool)
+        self._names, self._matcher = names, _Matcher(columns, gives_way, spool)
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
         matcher, names = self._matcher, beam.pvalue.AsSingleton(self._names)
@@ -95,7 +97,7 @@ class MatchNames(beam.PTransform):
         return (matched, unmatched) | beam.Flatten()
 
 
-_NUMBER = "_entry"
+_CLAIM = "_claim"  # twice the entry's number, plus 1 if the file gives way; negative without an entry
 
 
 def _composed(name: str) -> str:
@@ -103,12 +105,12 @@ def _composed(name: str) -> str:
 
 
 def _hits(batch: Batch) -> list[np.ndarray]:
-    numbers = batch.table[_NUMBER].to_numpy()
-    return [numbers[numbers >= 0]]
+    claims = batch.table[_CLAIM].to_numpy()
+    return [claims[claims >= 0]]
 
 
 def _merge_hits(parts: list[np.ndarray]) -> np.ndarray:
-    """Sorted entry numbers, each at most twice: enough to tell none, one and many."""
+    """Sorted claims, each at most twice: enough to tell none, one and many."""
     numbers, counts = np.unique(np.concatenate(parts), return_counts=True)
     return np.repeat(numbers, np.minimum(counts, 2))
 
@@ -116,18 +118,25 @@ def _merge_hits(parts: list[np.ndarray]) -> np.ndarray:
 @dataclasses.dataclass(frozen=True)
 class _Matcher:
     columns: tuple[str, ...]
+    gives_way: Callable[[pa.Table], pa.Array] | None
     spool: Spool
 
     def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
         table, find = as_table(rows), names.value.find
         paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
         numbers = np.array([find(os.fsdecode(path)) for path in paths], np.int64)
-        yield self.spool.extend(rows, {_NUMBER: numbers})
+        second = self.gives_way(table).to_numpy(zero_copy_only=False) if self.gives_way else 0
+        yield self.spool.extend(rows, {_CLAIM: 2 * numbers + second})
 
     def match(self, batch: Batch, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
         table, groups = batch.table, names.value.entries
-        numbers = table[_NUMBER].to_numpy()
-        is_shared = np.searchsorted(hits[0].value, numbers, "right") - np.searchsorted(hits[0].value, numbers) > 1
+        claims = table[_CLAIM].to_numpy()
+
+        def claimants(wanted: np.ndarray) -> np.ndarray:
+            return np.searchsorted(hits[0].value, wanted, "right") - np.searchsorted(hits[0].value, wanted)
+
+        numbers = np.where((claims % 2 == 1) & (claimants(claims - 1) > 0), -1, claims // 2)
+        is_shared = claimants(claims) > 1
         values: list[tuple[str | None, ...]] = [(None,) * len(self.columns)] * len(table)
         reasons: list[str | None] = [None] * len(table)
         details = reasons.copy()
@@ -145,15 +154,15 @@ class _Matcher:
         added = {name: pa.array([value[i] for value in values], pa.string()) for i, name in enumerate(self.columns)}
         for name, new in ((SKIP, reasons), (DETAIL, details)):
             added[name] = pc.coalesce(optional(table, name, pa.string()), pa.array(new, pa.string()))
-        yield self.spool.batch(INLINE.extend(batch, added).table.drop_columns(_NUMBER))
+        yield self.spool.batch(INLINE.extend(batch, added).table.drop_columns(_CLAIM))
 
     def unmatched(self, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
         groups = names.value.entries
-        missing = np.setdiff1d(np.arange(len(groups)), hits[0].value if hits else [])
+        missing = np.setdiff1d(np.arange(len(groups)), hits[0].value // 2 if hits else [])
         entries = [entry for number in missing.tolist() for entry in groups[number]]
         if entries:
             rows = {
-                "key": pa.array([os.fsencode(entry.name) for entry in entries], pa.binary()),
+                "key": pa.array([entry.name.encode() for entry in entries], pa.binary()),
                 SOURCE: pa.array([os.fsencode(entry.source) for entry in entries], pa.binary()),
                 LINE: [entry.line for entry in entries],
                 SKIP: ["missing_file"] * len(entries),

@@ -101,6 +101,6 @@ def dataset_name(text: str) -> str:
 def parse_bytes(text: str) -> int:
     match = re.fullmatch(r"(\d+|\d*\.\d+) ?([kmgt]?)(i?)b?", text.lower())
     size = match and int(Fraction(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
-    if not size:
+    if not size or (size < 1000 and text.isdecimal()):  # 128 alone means megabytes to most people
         raise ValueError("expected a size such as 128MB or 1GiB")
     return size

@@ -45,6 +45,10 @@ class Survey(NamedTuple):
     converted: Counter[str]
     samples: list[tuple[int, str, str]]  # id, source, label
 
+    @property
+    def trained(self) -> set[str]:
+        return set().union(*(tokens for split, tokens in self.tokens.items() if is_train(split)))
+
     @staticmethod
     def of(table: pa.Table, by_character: bool) -> "Survey":
         labeled = col.only(table, col.ID, col.SOURCE, col.LABEL, col.SPLIT).filter(table[col.LABEL].is_valid())
@@ -90,9 +94,12 @@ def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents:
     image = Feature("image", "bytes", content="image", decoded_shape=(height, width, 3))
     schema = Schema([image, Feature("label", "bytes", content="text"), ids, Feature("key", "bytes", content="text")])
 
-    kind = "characters (--label-type class would make them classes)" if by_character else "classes"
-    notes = [f"labels: from {source}; {len(tokens):,} {kind}"]
+    kind = "characters (see --label-type)" if by_character else "classes"
+    notes = [f"labels: from {source}; {kind}: {len(tokens):,}"]
     notes += [f"  {name} -> {label}" for _, name, label in survey.samples]
+    if splits := labeling.labeler.layout.splits:
+        notes.append(f"split folders: {', '.join(splits)}")
+    notes += [] if by_character or labeling.labeler.options.preview else _doubts(survey, found)
     if survey.unlabeled:
         notes.append(f"unlabeled test images: {survey.unlabeled:,}")
     converted = dict(sorted(survey.converted.items()))
@@ -109,16 +116,30 @@ def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents:
     )
 
 
+def _doubts(survey: Survey, classes: list[str]) -> list[str]:
+    """Signs of a misspelt class. They cannot be errors: `a` and `A` may well be two."""
+    spellings = Counter(name.casefold() for name in classes)
+    doubtful = {
+        "classes that train lacks": set(classes) - survey.trained if survey.trained else set(),
+        "classes that differ only in letter case": {name for name in classes if spellings[name.casefold()] > 1},
+    }
+    return [f"{doubt}: {_some(names)}" for doubt, names in doubtful.items() if names]
+
+
+def _some(names: set[str]) -> str:
+    return ", ".join(map(repr, sorted(names)[:_SAMPLES])) + (", ..." if len(names) > _SAMPLES else "")
+
+
 def _check_shared_labels(survey: Survey, labeling: Labeling) -> None:
     options = labeling.labeler.options
-    train = set().union(*(tokens for split, tokens in survey.tokens.items() if is_train(split)))
-    is_ours = not labeling.labeler.layout.has_splits and not options.split_list
+    train = survey.trained
+    is_ours = not labeling.labeler.layout.splits and not options.split_list
     # Whoever groups by class asks for classes that train has not seen, and a few characters prove nothing.
     if not train or options.preview or (is_ours and (labeling.by_character or options.group_by in ("label", "folder"))):
         return
     for split, tokens in sorted(survey.tokens.items()):
         if tokens and not tokens & train:
-            theirs, ours = (", ".join(map(repr, sorted(some)[:_SAMPLES])) for some in (tokens, train))
+            theirs, ours = _some(tokens), _some(train)
             raise DataError(
                 f"the {split} split shares no {'character' if labeling.by_character else 'class'} with train: it has "
                 f"{theirs}, where train has {ours}. Labels come from {labeling.labeler.source}; see --label-regex, "

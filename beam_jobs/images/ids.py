@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import unicodedata
 from collections import Counter
 from typing import NamedTuple
@@ -40,6 +41,8 @@ def read_fixed_ids(options: ImagesOptions) -> FixedIds | None:
         names = read_names(options.classes, options.encoding)
     else:
         return None
+    if not names:
+        raise UsageError(f"--classes: {options.classes} lists no class")
     tokens: list[str | None] = [unicodedata.normalize("NFC", name) for name in names]
     if repeated := [token for token, count in Counter(tokens).items() if count > 1]:
         raise UsageError(f"{'--charset' if options.charset else '--classes'} lists {repeated[0]!r} twice")
@@ -50,7 +53,8 @@ def reject_unknown(files: pa.Table, fixed: FixedIds) -> pa.Table:
     labels, known = col.optional(files, col.LABEL, pa.string()), set(fixed.tokens)
     distinct = labels.drop_null().unique().to_pylist()
     unknown = [label for label in distinct if not known.issuperset(label if fixed.by_character else [label])]
-    what = "has a character that is not in the fixed character set" if fixed.by_character else "is not a listed class"
+    listed = ", ".join(map(repr, fixed.tokens[:3])) + (", ..." if len(fixed.tokens) > 3 else "")
+    what = f"{'has a character that ' if fixed.by_character else ''}is not among those listed: {listed}"
     details = pc.binary_join_element_wise("the label '", labels, f"' {what}", "")
     return col.skip_where(files, pc.is_in(labels, pa.array(unknown, pa.string())), "unknown_label", details)
 
@@ -62,10 +66,10 @@ def tokens_in(labels: pa.ChunkedArray, by_character: bool) -> list[str]:
 
 def class_order(classes: list[str]) -> list[str]:
     """Sorted classes as they are, but integers at their own values, with the gaps filled."""
-    if not all(name.isascii() and name.isdecimal() and len(name) < 20 for name in classes):
+    if not all(re.fullmatch(r"-?[0-9]{1,19}", name) for name in classes):
         return classes
     by_value = {int(name): name for name in classes}
-    if len(by_value) < len(classes) or max(by_value, default=0) > _LARGEST_KEPT_INTEGER:
+    if len(by_value) < len(classes) or not all(0 <= value <= _LARGEST_KEPT_INTEGER for value in by_value):
         return sorted(classes, key=int)
     return [by_value.get(value, str(value)) for value in range(max(by_value, default=-1) + 1)]
 

@@ -24,7 +24,7 @@ from ..file_job import FileJob, each_table
 from ..job import Run
 from .fit import Labeling, Survey, describe
 from .ids import read_fixed_ids, reject_unknown, tokens_in
-from .labels import Labeler, label_file_columns, read_label_file, take_file_labels
+from .labels import Labeler, is_test, label_file_columns, read_label_file, take_file_labels
 from .layout import Folder, detect_layout, folders_of
 from .options import ImagesOptions
 
@@ -51,7 +51,7 @@ class ImagesJob(FileJob[ImagesOptions]):
         files = self.with_listed_splits(files, run)
         if options.label_file:
             rows = run.load("ReadLabelFile", lambda: read_label_file(options))
-            files |= "MatchLabelFile" >> MatchNames(rows, label_file_columns(options), spool=spool)
+            files |= "MatchLabelFile" >> MatchNames(rows, label_file_columns(options), is_test, spool)
             files |= "TakeLabels" >> each_table(lambda table: take_file_labels(table, options), spool)
         if options.classes or options.charset or options.vocab_from:
             files |= "Known" >> each_table(
@@ -105,5 +105,5 @@ class ImagesJob(FileJob[ImagesOptions]):
         return {"image": read_blobs(examples["image"]), "key": examples["key"], **labels}
 
     def _labeling(self, folders: set[Folder]) -> Labeling:
-        layout = detect_layout(folders, test_roots=range(len(self.options.input), len(self.roots())))
+        layout = detect_layout(folders, self.options.input, self.options.test_input)
         return Labeling(Labeler(self.options, layout), read_fixed_ids(self.options))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from transforms import columns as col
 from transforms.errors import DataError, UsageError
+from transforms.imaging.formats import IMAGE_SUFFIXES
 from transforms.name_list import Entry, NameList
 from transforms.text.delimited import name_key, read_sheet
 
@@ -32,6 +34,7 @@ _FILE_COLUMNS = (
     "name",
 )
 _LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target", "text")
+_FLOAT = re.compile(r"(-?\d+)(?:\.0+)?|NaN|nan|")
 Rule = Callable[[str], str | None]  # from a file's name to its label, or None if it has none
 
 
@@ -69,19 +72,23 @@ class Labeler:
             chosen[[row for row, found in problems.items() if found == problem]] = True
             files = col.skip_where(files, chosen, *problem)
         files = col.with_column(files, col.LABEL, pa.array(labels, pa.string()))
-        return col.with_column(files, col.GIVEN, pa.array(splits, pa.string())) if self.layout.has_splits else files
+        return col.with_column(files, col.GIVEN, pa.array(splits, pa.string())) if self.layout.splits else files
 
     def _rule(self, root: int, path: tuple[str, ...]) -> tuple[str, Rule, tuple[str, str] | None]:
         """The folder's split, its labels' rule, and the reject that a file without a label becomes."""
         options, section = self.options, self.layout.section(root, path)
         if section is None:
-            return "train", _none, ("outside_splits", "is beside the train, val and test folders, and in none of them")
+            advice = "is beside the split folders, and in none of them; move it, or name its folder as a --test-input"
+            return "train", _none, ("outside_splits", advice)
         split = section.split or "train"
         pattern = (split == "test" and options.test_label_regex) or options.label_regex
         if (options.label_file and not pattern) or (split == "test" and options.unlabeled_test):
             return split, _none, None
         if pattern:
-            return split, searcher(pattern, "label"), ("no_label", f"the name does not match {pattern}")
+            advice = "; see --test-label-regex and --unlabeled-test" if split == "test" else ""
+            may_miss = not options.test_label_regex and not self.layout.names_are_labels(section)
+            problem = None if may_miss else ("no_label", f"the name does not match {pattern}{advice}")
+            return split, searcher(pattern, "label"), problem
         return split, *self._default_rule(section, path)
 
     def _default_rule(self, section: Section, path: tuple[str, ...]) -> tuple[Rule, tuple[str, str] | None]:
@@ -106,6 +113,8 @@ def read_label_file(options: ImagesOptions) -> NameList:
     sheet = read_sheet(path, encoding=options.encoding, header=True if named else None, expect=expected)
     if not sheet.rows:
         raise DataError(f"{path} has no rows")
+    if not sheet.header and all(len(cells) == 1 and " " in cells[0] for _, cells in sheet.rows):  # NAME LABEL
+        sheet = dataclasses.replace(sheet, rows=[(line, cells[0].rsplit(None, 1)) for line, cells in sheet.rows])
     header = [name_key(name) for name in sheet.header or []]
     # An index that pandas wrote has no name, and a sheet may have empty columns at its right.
     used = [i for i in range(max(len(cells) for _, cells in sheet.rows)) if not header or "".join(header[i : i + 1])]
@@ -115,7 +124,8 @@ def read_label_file(options: ImagesOptions) -> NameList:
 
     files, labels = column(options.file_column, _FILE_COLUMNS), column(options.label_column, _LABEL_COLUMNS)
     if len(used) == 2:
-        files = next(i for i in used if i != labels) if files is None else files
+        suffixed = [i for i, cell in enumerate(sheet.rows[0][1]) if cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES]
+        files = next(i for i in (*suffixed, *used) if i != labels) if files is None else files
         labels = next(i for i in used if i != files) if labels is None else labels
     if files is None or labels is None:
         columns = ", ".join(sheet.header) if sheet.header else f"0 to {len(used) - 1}"
@@ -129,29 +139,37 @@ def read_label_file(options: ImagesOptions) -> NameList:
         if sheet.header and any(cells[len(sheet.header) :]):
             raise DataError(f"{path}, line {line}: more cells than the header has; quote a label that has a separator")
         entries.append(Entry(name, tuple(values), os.path.basename(path), line))
-    return NameList(entries)
+    return NameList(_with_whole_numbers(entries))
+
+
+def _with_whole_numbers(entries: list[Entry]) -> list[Entry]:
+    """pandas writes a column of integers as 1.0 and NaN, once a value is missing."""
+    matches = {label: _FLOAT.fullmatch(label) for label in {entry.values[0] for entry in entries}}
+    if not all(matches.values()):
+        return entries
+    plain = {label: match[1] or "" for label, match in matches.items() if match}
+    return [entry._replace(values=(plain[entry.values[0]], *entry.values[1:])) for entry in entries]
+
+
+def is_test(files: pa.Table) -> pa.Array:
+    return pc.equal(col.optional(files, col.GIVEN, pa.string()), "test").fill_null(False)
 
 
 def take_file_labels(files: pa.Table, options: ImagesOptions) -> pa.Table:
     """Moves what the label file said into `_label`. Only a test image may be missing from it."""
     if "column:label" not in files.column_names:
         return files
-    said, is_test = (
-        files["column:label"],
-        pc.equal(col.optional(files, col.GIVEN, pa.string()), "test").fill_null(False),
-    )
+    said, in_test = files["column:label"], is_test(files)
     labels = pc.coalesce(files[col.LABEL], pc.if_else(pc.equal(said, ""), None, said)).combine_chunks()
-    labels = pc.if_else(is_test, None, labels) if options.unlabeled_test else labels
-    files = col.skip_where(files, pc.and_not(labels.is_null(), is_test), "no_label", "has no label in the label file")
+    labels = pc.if_else(in_test, None, labels) if options.unlabeled_test else labels
+    files = col.skip_where(files, pc.and_not(labels.is_null(), in_test), "no_label", "has no label in the label file")
     return col.with_column(files.drop_columns("column:label"), col.LABEL, labels)
 
 
 def _extra_columns(options: ImagesOptions) -> list[str]:
-    """Those that `--group-by` and `--stratify` name."""
+    """Those that `--group-by` and `--stratify` name. A value with other signs is a regular expression."""
     names = dict.fromkeys((options.group_by, options.stratify))
-    return [
-        name for name in names if name and name not in ("label", "folder") and name.replace(" ", "_").isidentifier()
-    ]
+    return [name for name in names if name and name not in ("label", "folder") and re.fullmatch(r"[\w #%:-]+", name)]
 
 
 def _none(_: str) -> None:

@@ -3,19 +3,21 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transforms.split_names import is_plain, splits_named
+
 _DEPTH = 5
-_SPLIT_FOLDER = re.compile(
-    r"(?P<prefix>.+[-_ ])?(?:(?P<train>train(?:ing)?)|(?P<val>val(?:id(?:ation)?)?)|(?P<test>test(?:ing)?))"
-    r"(?P<suffix>[-_ ]?(?:set|data|images|imgs|\d+))?",
+# What people call a folder that merely holds the images.
+_CONTAINER = re.compile(
+    r"(?:.*[-_ ])?(?:image|img|photo|pic(?:ture)?|sample|captcha|data(?:set)?|file|archive|jpe?g|png|raw|all"
+    r"|unknown|unlabell?ed|test)s?(?:[-_ \d].*)?",
     re.IGNORECASE,
 )
-_NO_CLASS = frozenset({"test", "unknown", "unlabeled", "unlabelled", "images", "imgs"})
 Path = tuple[str, ...]
 
 
@@ -24,7 +26,7 @@ class Folder(NamedTuple):
 
     root: int
     path: Path
-    has_underscore: bool  # in a file's name
+    name_kind: str  # of a file in it: "underscored", "number" or "other"
 
 
 class Section(NamedTuple):
@@ -33,7 +35,7 @@ class Section(NamedTuple):
     split: str | None
     depth: int  # of its class folders, or of its files
     has_class_folders: bool
-    has_underscores: bool
+    name_kinds: frozenset[str]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,16 +48,19 @@ class Layout:
         return next(filter(None, found), None)
 
     @property
-    def has_splits(self) -> bool:
-        return any(section.split for section in self.sections.values())
+    def splits(self) -> list[str]:
+        return sorted({section.split for section in self.sections.values() if section.split})
 
     @property
     def has_class_folders(self) -> bool:
         return any(section.has_class_folders for section in self._labeled)
 
     def names_are_labels(self, section: Section) -> bool:
-        """Beside cat_1.jpg, a test folder's 1.jpg is no example of the label "1"."""
-        return section.split != "test" or section.has_underscores or not any(s.has_underscores for s in self._labeled)
+        """Beside cat_1.jpg or cat.1.jpg, a test folder's 1.jpg is no example of the label "1"."""
+        others = frozenset[str]().union(*(other.name_kinds for other in self._labeled))
+        lacks_underscores = "underscored" in others - section.name_kinds
+        is_only_numbered = section.name_kinds == {"number"} and "number" not in others
+        return section.split != "test" or not (lacks_underscores or is_only_numbered)
 
     @property
     def _labeled(self) -> list[Section]:
@@ -65,38 +70,52 @@ class Layout:
 
 def folders_of(files: pa.Table) -> set[Folder]:
     parts = pc.split_pattern(pc.binary_join_element_wise(b"", files["key"], b"/"), "/", max_splits=1, reverse=True)
-    facts = {
-        "root": files["root"],
-        "folder": pc.list_element(parts, 0),
-        "underscore": pc.match_substring(pc.list_element(parts, 1), "_"),
-    }
-    distinct = pa.table(facts).group_by(list(facts), use_threads=False).aggregate([]).to_pylist()
+    names = pc.list_element(parts, 1)
+    kinds = pc.if_else(pc.match_substring_regex(names, r"^\d+(\.\w+)?$"), "number", "other")
+    kinds = pc.if_else(pc.match_substring(names, "_"), "underscored", kinds)
+    facts = pa.table({"root": files["root"], "folder": pc.list_element(parts, 0), "kind": kinds})
     return {
-        Folder(row["root"], tuple(os.fsdecode(row["folder"]).split("/")[1:][:_DEPTH]), row["underscore"])
-        for row in distinct
+        Folder(row["root"], tuple(os.fsdecode(row["folder"]).split("/")[1:][:_DEPTH]), row["kind"])
+        for row in facts.group_by(facts.column_names, use_threads=False).aggregate([]).to_pylist()
     }
 
 
-def detect_layout(folders: set[Folder], test_roots: range) -> Layout:
-    sections = {}
-    for root in {folder.root for folder in folders}:
+def detect_layout(folders: set[Folder], inputs: Sequence[str], test_inputs: Sequence[str]) -> Layout:
+    names = [os.path.basename(path) for path in (*inputs, *test_inputs)]
+    named = splits_named(names[: len(inputs)])
+    are_splits = len(set(named.values())) > 1 and named.keys() == set(names[: len(inputs)])
+    sections: dict[tuple[int, Path], Section] = {}
+    for root, name in enumerate(names):
         own = [folder for folder in folders if folder.root == root]
-        top = _unwrapped(own, 0, stop_at_splits=root not in test_roots)
-        splits = {} if root in test_roots else _split_folders(own, top)
-        for name, split in splits.items():
-            inside = [folder for folder in own if folder.path[top : top + 1] == (name,)]
-            sections[root, inside[0].path[: top + 1]] = _section(split, inside, top + 1)
-        if not splits:
-            sections[root, ()] = _section("test" if root in test_roots else None, own, 0)
+        split = "test" if root >= len(inputs) else named[name] if are_splits else None
+        found = {} if split else _split_sections(own)
+        if own:
+            sections |= {(root, path): part for path, part in (found or {(): _section(split, own, 0, name)}).items()}
     return Layout(sections)
 
 
-def _section(split: str | None, folders: list[Folder], depth: int) -> Section:
+def _split_sections(folders: list[Folder]) -> dict[Path, Section]:
+    """For SPLIT/CLASS/x.jpg, SPLIT/x.jpg or CLASS/SPLIT/x.jpg; nothing for any other layout."""
+    top = _unwrapped(folders, 0, stop_at_splits=True)
+    if splits := _split_folders(folders, top):
+        parts = {name: [folder for folder in folders if folder.path[top : top + 1] == (name,)] for name in splits}
+        return {
+            inside[0].path[: top + 1]: _section(splits[name], inside, top + 1, name) for name, inside in parts.items()
+        }
+    splits = splits_named(_names(folders, top + 1))
+    if len(set(splits.values())) > 1 and all(
+        folder.path[top + 1 :] and folder.path[top + 1] in splits for folder in folders
+    ):
+        return {f.path[: top + 2]: Section(splits[f.path[top + 1]], top, True, frozenset()) for f in folders}
+    return {}
+
+
+def _section(split: str | None, folders: list[Folder], depth: int, own_name: str) -> Section:
     depth = _unwrapped(folders, depth)
     classes = _names(folders, depth)
-    if split == "test" and len(classes) == 1 and min(classes).lower() in _NO_CLASS:
-        classes = set()  # loaders that insist on class folders have made this a habit
-    return Section(split, depth, bool(classes), any(folder.has_underscore for folder in folders))
+    if len(classes) == 1 and (own_name in classes or _CONTAINER.fullmatch(min(classes))):
+        classes = set()
+    return Section(split, depth, bool(classes), frozenset(folder.name_kind for folder in folders))
 
 
 def _names(folders: Iterable[Folder], depth: int) -> set[str]:
@@ -105,7 +124,7 @@ def _names(folders: Iterable[Folder], depth: int) -> set[str]:
 
 def _unwrapped(folders: list[Folder], depth: int, stop_at_splits: bool = False) -> int:
     """Goes down through lone folders that hold nothing but more folders, as unpacking an archive leaves them."""
-    if len(_names(folders, depth)) > 1 or any(len(folder.path) <= depth + 1 for folder in folders):
+    if len(_names(folders, depth)) != 1 or any(len(folder.path) <= depth + 1 for folder in folders):
         return depth
     below = _unwrapped(folders, depth + 1, stop_at_splits)
     if stop_at_splits and _split_folders(folders, depth) and not _split_folders(folders, below):
@@ -117,13 +136,16 @@ def _unwrapped(folders: list[Folder], depth: int, stop_at_splits: bool = False) 
 def _split_folders(folders: list[Folder], depth: int) -> dict[str, str]:
     """The split of each folder at this depth; none if they are classes, of which "train" can be one."""
     names = _names(folders, depth)
-    matches = {name: match for name in names if (match := _SPLIT_FOLDER.fullmatch(name))}
-    splits = {name: next(s for s in ("train", "val", "test") if match[s]) for name, match in matches.items()}
-    plain = {name for name, match in matches.items() if not match["prefix"] and not match["suffix"]}
-    nested = _names((folder for folder in folders if len(folder.path) > depth + 1), depth)
+    splits = splits_named(names)
+    plain = set(filter(is_plain, splits))
+    nested = [folder for folder in folders if len(folder.path) > depth + 1]
+    in_train = [folder for folder in nested if splits.get(folder.path[depth]) == "train"]
+    elsewhere = [folder for folder in nested if splits.get(folder.path[depth]) != "train"]
     are_splits = (
         (len(set(splits.values())) > 1 and len(names) <= len(splits) + 3)
         or plain == names
-        or (bool(nested) and nested <= plain)
+        or (bool(nested) and _names(nested, depth) <= plain)
+        # The folders beside train repeat its classes, so they are splits by some other name.
+        or (len(names) <= 4 and len(_names(in_train, depth + 1) & _names(elsewhere, depth + 1)) > 1)
     )
     return splits if are_splits else {}
