@@ -214,3 +214,12 @@ def test_resized_masks_stay_on_their_images(mode):
 def test_nearest_neighbour_agrees_with_pillow():
     expected = Image.fromarray(IDS).resize((13, 7), Image.Resampling.NEAREST)
     assert np.array_equal(convert(saved(IDS), resize=Resize((13, 7)))[0], expected)
+
+
+def test_a_mask_drawn_only_in_alpha_is_refused():
+    alpha = (IDS > 1).astype(np.uint8) * 255
+    for channels in (1, 3):
+        mask = saved(np.dstack([IDS * 0] * channels + [alpha]))
+        assert reason_for(mask) == reason_for(mask, Classes()) == "alpha_mask"
+    assert reason_for(saved(paletted(alpha // 255, [(0, 0, 0)] * 2), transparency=0)) == "alpha_mask"
+    assert not convert(saved(np.zeros((4, 4, 4), np.uint8)), Classes())[0].any()  # an empty mask is fine

@@ -83,6 +83,22 @@ def test_lists_may_not_divide_a_document(build, tmp_path):
         build("pages", source, resize="4x4", split_list=lists)
 
 
+def test_the_inputs_own_splits_are_kept_and_may_not_divide_a_document(build, tmp_path):
+    expected = {"train": {"train/a.001.png", "train/a.002.png"}, "test": {"test/b.001.png", "test/b.002.png"}}
+    source = put_images(tmp_path / "in", sorted(set.union(*expected.values())))
+    assert keys_by_split(build("pages", source, resize="4x4", group_by="document")) == expected
+    output = build("pages", [source / "train", source / "test"], resize="4x4")
+    assert keys_by_split(output)["test"] == {"b.001.png", "b.002.png"}
+    put_images(source, ["test/a.003.png"])
+    with pytest.raises(DataError, match="folders divide a document"):
+        build("pages", source, resize="4x4")
+
+
+def test_one_folder_is_no_split(build, tmp_path):
+    source = put_images(tmp_path / "in", ["test/a.001.png", "letters/b.001.png"])
+    assert keys_by_split(build("pages", source, resize="4x4")) == {"train": {"test/a.001.png", "letters/b.001.png"}}
+
+
 @pytest.mark.real_data
 def test_real_scans_agree_with_pillow(build, real_data):
     examples = read_examples(build("pages", real_data / "scans", page_regex=r"(?P<document>.+)\.png"))

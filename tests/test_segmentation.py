@@ -191,6 +191,40 @@ def test_pascal_voc_converts_with_its_lists(build, tmp_path):
     assert read_json(output, "report.json")["inputs"]["left_out"] == 1
 
 
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train2017": "train", "train2014": "train", "val2017": "val"},
+        {"train_set": "train", "test_set": "test"},
+        {"train": "train", "eval": "val"},
+        {"bullet_train": "train", "project_dev": "train"},
+    ],
+)
+def test_split_folders_are_kept_however_they_are_named(build, tmp_path, splits):
+    put_pairs(tmp_path / "in", {f"{name}/images/a.jpg": f"{name}/masks/a.png" for name in splits})
+    found = keys_by_split(build("segmentation", tmp_path / "in", split="train=1.0"))
+    assert {key.split("/")[0]: split for split, keys in found.items() for key in keys} == splits
+
+
+def test_inputs_may_be_the_splits(build, tmp_path):
+    for name in ("train", "val"):
+        put_pairs(tmp_path / name, {f"images/{name}.jpg": f"masks/{name}.png"})
+    output = build("segmentation", [tmp_path / "train", tmp_path / "val"])
+    assert keys_by_split(output) == {"train": {"images/train.jpg"}, "val": {"images/val.jpg"}}
+
+
+def test_255_is_void_only_where_it_mostly_borders_objects(build, tmp_path):
+    def convert(*values, **options):
+        put_images(tmp_path / "in", [f"{n}.jpg" for n in range(len(values))])
+        for n, own in enumerate(values):
+            Image.fromarray(np.resize(np.array(own, np.uint8), (8, 12))).save(tmp_path / f"in/{n}.png")
+        return stored_ids(build("segmentation", tmp_path / "in", **options))
+
+    with pytest.raises(DataError, match=r"2 of the masks, such as 1\.png, hold only 0 and 255"):
+        convert([0, 1], [0, 255], [0, 255], resize="12x12", resize_mode="pad")  # padding is no border
+    assert convert([0, 1, 255], [0, 2, 255], [0, 255])["2.jpg"][0][:2] == [0, 255]
+
+
 @pytest.mark.real_data
 @pytest.mark.parametrize("class_file", ["class_dict.csv", "label_colors.txt"])
 def test_camvid_equals_a_comparison_for_each_class(build, real_data, class_file):

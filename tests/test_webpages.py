@@ -226,6 +226,20 @@ def test_addresses_are_reduced_to_sites(url, site):
     assert locate(url, "http://base.example/dir/page") == site
 
 
+def test_the_inputs_own_splits_are_kept(convert, build, tmp_path):
+    files = {f"{top}/{kind}/0.json": [page(f"{top}.{kind}", top + kind)] for top in ("train", "eval") for kind in "AB"}
+    roots = [tmp_path / "html/train", tmp_path / "html/eval"]
+    for output in (convert(files), build("webpages", roots, vectors=tmp_path / "vectors.txt", html_len=3)):
+        assert read_json(output, "vocab/label.json") == ["A", "B"]
+        assert set(by_url(output, "val")) == {"eval.A", "eval.B"}
+
+
+def test_categories_may_sound_like_splits(convert):
+    names = ["bullet_train", "project_dev"]
+    output = convert({f"{name}/2020/0.json": [page(name)] for name in names})
+    assert read_json(output, "vocab/label.json") == names
+
+
 @pytest.mark.real_data
 def test_real_glove_rows(convert, real_data):
     rows = [line.split(b" ") for line in (real_data / "glove.6B.50d.txt").read_bytes().splitlines()]

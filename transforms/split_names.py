@@ -27,3 +27,9 @@ def is_plain(name: str) -> bool:
     """Whether the name is a split's and nothing more, unlike `bullet_train`."""
     match = _NAME.fullmatch(name)
     return bool(match and not match["prefix"] and not match["suffix"])
+
+
+def prefix_of(name: str) -> str:
+    """What comes before the split's word, in lower case: `seg` in `Seg_train`."""
+    match = _NAME.fullmatch(name)
+    return (match["prefix"] or "")[:-1].lower() if match else ""

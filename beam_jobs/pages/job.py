@@ -17,14 +17,15 @@ from transforms.imaging.pixels import to_grey
 from transforms.imaging.prepare import open_image, render
 from transforms.imaging.sizing import Resize
 from transforms.output.example import Columns, encode_features
-from transforms.regroup import Each, PartitionBy, only_if
+from transforms.regroup import Each, Merge, PartitionBy
 from transforms.scan import Findings, scan_files
 from transforms.schema import Feature, Schema
 
 from ..file_job import FileJob, each_table
 from ..job import Run
-from .names import FIRST, LABELS, check_whole_documents, label_pages
+from .names import FIRST, LABELS, label_pages
 from .options import PagesOptions
+from .splits import check_whole_documents, if_given, likely_splits, with_given_splits
 
 _PAPER = 255
 
@@ -39,7 +40,15 @@ class PagesJob(FileJob[PagesOptions]):
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         options, cap = self.options, self.options.max_other_pages
-        files = self.with_listed_splits(files, run)
+        if options.split_list:
+            files = self.with_listed_splits(files, run)
+        else:
+            likely = beam.pvalue.AsSingleton(
+                files
+                | "Folders" >> Each(lambda batch: [likely_splits(batch.table)])
+                | "AllFolders" >> Merge(lambda parts: set().union(*parts))
+            )
+            files |= "OwnSplits" >> each_table(lambda t, f: with_given_splits(t, f, options.input), run.spool, likely)
         files |= "Label" >> each_table(lambda table: label_pages(table, options), run.spool)
         files = self.with_groups(files, run)
         if cap == "off":
@@ -67,11 +76,9 @@ class PagesJob(FileJob[PagesOptions]):
         return self.examples(usable, contents, width * height, image=blob_column(blobs))
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
-        contents = super().fit(examples, run)
-        if not self.options.split_list:
-            return contents
-        checked = examples | PartitionBy(col.GROUP, spool=run.spool) | "Check" >> Each(check_whole_documents)
-        return contents | "IfWhole" >> only_if(checked)
+        documents = examples | "IfGiven" >> Each(if_given) | PartitionBy(col.GROUP, spool=run.spool)
+        checked = documents | "Check" >> Each(check_whole_documents, bool(self.options.split_list))
+        return super().fit(examples, run) | "IfWhole" >> Each(lambda found, _: [found], beam.pvalue.AsList(checked))
 
     def describe(self, context: None) -> Contents:
         width, height = self.options.resize

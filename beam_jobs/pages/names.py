@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
-from transforms.errors import DataError
 
 from ..file_job import GROUP_NAME, decoded
 from .options import PagesOptions
@@ -38,16 +37,3 @@ def label_pages(files: pa.Table, options: PagesOptions) -> pa.Table:
     )
     files = col.with_column(files, col.LABEL, pc.if_else(pc.equal(pages, options.first_page), FIRST, OTHER))
     return col.with_column(files, GROUP_NAME, pa.array(documents, pa.binary()))
-
-
-def check_whole_documents(examples: pa.Table) -> list[bool]:
-    """For a table that has all the pages of its documents, each in the split that a list gave it."""
-    seen: dict[int, tuple[str, bytes]] = {}
-    for row in col.only(examples, col.GROUP, col.GIVEN, col.SOURCE).sort_by(col.SOURCE).to_pylist():
-        split, source = seen.setdefault(row[col.GROUP], (row[col.GIVEN], row[col.SOURCE]))
-        if split != row[col.GIVEN]:
-            raise DataError(
-                f"--split-list divides a document: {os.fsdecode(source)} is in {split}, "
-                f"and {os.fsdecode(row[col.SOURCE])} in {row[col.GIVEN]}"
-            )
-    return [True]

@@ -41,5 +41,7 @@ class PagesOptions(FileOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.group_by == "document":
+            object.__setattr__(self, "group_by", None)
         if self.group_by == "label":
             raise UsageError("--group-by label would part each document's first page from its others")

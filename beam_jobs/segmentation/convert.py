@@ -55,7 +55,7 @@ def convert_pairs(
 
 def pair_columns(tasks: pa.Table, pairs: list[Pair], several_inputs: bool) -> dict[str, Any]:
     _, images, reasons, masks, facts = zip(*pairs, strict=True)
-    _, widths, heights, counts, unknown, legends = zip(*facts, strict=True)
+    _, widths, heights, counts, unknown, legends, beside_255 = zip(*facts, strict=True)
     names = {name: tasks[name] for name in (NAME, MASK + NAME)}
     if several_inputs:  # they may use the same names, so each gets a folder in the tree
         folders = pa.array([b"input%d" % (root + 1) for root in tasks["root"].to_pylist()], pa.binary())
@@ -69,6 +69,7 @@ def pair_columns(tasks: pa.Table, pairs: list[Pair], several_inputs: bool) -> di
         "height": heights,
         "counts": counts_column(counts),
         "unknown": unknown,
+        "beside_255": pa.array(beside_255, pa.bool_()),
         "legend": pa.array(legends, pa.list_(pa.int64())),
     }
 

@@ -33,6 +33,9 @@ class Survey(NamedTuple):
     unknown: Counter[bytes]  # pixels, by mask file
     converted: Counter[str]
     legend: set[int]
+    bordered: int  # masks that have 255 beside an id above 0
+    binary: int  # masks that have 255, and otherwise only 0
+    first_binary: list[bytes]
 
     @staticmethod
     def of(table: pa.Table) -> "Survey":
@@ -40,12 +43,16 @@ class Survey(NamedTuple):
         tallies = {name: Tally.of(rows["counts"]) for name in names if len(rows := in_split(table, name))}
         table = table.filter(table[col.SPLIT].is_valid())
         flawed = table.filter(pc.greater(table["unknown"], 0))
+        binary = table[MASK + col.SOURCE].filter(pc.invert(table["beside_255"])).to_pylist()
         return Survey(
             tallies,
             set(zip(table["height"].to_pylist(), table["width"].to_pylist(), strict=True)),
             Counter(dict(zip(flawed[MASK + col.SOURCE].to_pylist(), flawed["unknown"].to_pylist(), strict=True))),
             Counter(table["converted"].drop_null().to_pylist()),
             set(pc.list_flatten(table["legend"]).unique().to_pylist()),
+            table["beside_255"].to_pylist().count(True),
+            len(binary),
+            sorted(binary)[:1],
         )
 
     @staticmethod
@@ -57,17 +64,17 @@ class Survey(NamedTuple):
             sum((part.unknown for part in parts), Counter()),
             sum((part.converted for part in parts), Counter()),
             set().union(*(part.legend for part in parts)),
+            sum(part.bordered for part in parts),
+            sum(part.binary for part in parts),
+            sorted(source for part in parts for source in part.first_binary)[:1],
         )
 
 
 def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> Contents:
     _check_palettes(survey.legend)
     seen = np.flatnonzero(Tally.merge(list(survey.tallies.values())).pixels).tolist()
-    if seen == [0, IGNORE] and not classes.colours and options.void is None and len(classes.names) <= IGNORE:
-        raise DataError(
-            "the masks hold only 0 and 255, and 255 means void, which leaves one class. If 255 is a class, give a "
-            "--class-file with the lines 'background,0' and 'object,255'. If it is void, add --void 255."
-        )
+    if not classes.colours and options.void is None and classes.void == IGNORE:
+        _check_255_is_void(survey)
     names = list(classes.names) or [str(id_) for id_ in range(max(set(seen) - {classes.void}, default=0) + 1)]
     height, width = min(survey.sizes) if len(survey.sizes) == 1 else (None, None)
     features = [
@@ -103,6 +110,16 @@ def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> 
         "converted": converted,
     }
     return Contents(Schema(features), {_FIELD: names}, files, report, notes)
+
+
+def _check_255_is_void(survey: Survey) -> None:
+    """A border runs round objects, so it seldom comes alone. Where it mostly does, 255 is more likely the object."""
+    if survey.binary and survey.binary >= survey.bordered:
+        raise DataError(
+            f"{survey.binary:,} of the masks, such as {os.fsdecode(survey.first_binary[0])}, hold only 0 and 255, and "
+            "255 means void, so they would show no object. If 255 is a class, give a --class-file with the lines "
+            "'background,0' and 'object,255', and save all masks with those values. If it is void, add --void 255."
+        )
 
 
 def _check_palettes(legend: set[int]) -> None:

@@ -44,7 +44,7 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         pairs = (
             files
             | "Pictures" >> each_table(lambda table: pictures(table, options), spool)
-            | PairMasks(len(options.input) if options.masks else None, options.mask_suffix, spool)
+            | PairMasks(options.input, len(options.input) if options.masks else None, options.mask_suffix, spool)
         )
         pairs = self.with_listed_splits(pairs, run) | "RejectUnpaired" >> each_table(reject_unpaired, spool)
         return (self.with_groups(pairs, run), files | "ClassFiles" >> each_table(class_files, spool)) | beam.Flatten()

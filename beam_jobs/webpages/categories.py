@@ -10,28 +10,32 @@ from transforms import columns as col
 from transforms.errors import DataError, UsageError
 from transforms.escaping import encodable
 from transforms.name_list import read_names
+from transforms.split_folders import are_several, root_splits, split_folders
 
 from ..file_job import decoded
 from .options import WebpagesOptions
 from .sites import folded
 
-_SPLIT_FOLDERS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLIT_FOLDERS |= dict.fromkeys(("val", "valid", "validation"), "val")
-Folder = tuple[str, ...]
+Folder = tuple[int, tuple[str, ...]]  # the input's number, and the first few names below it
 
 
 def folders_of(files: pa.Table) -> set[Folder]:
-    return {_folder(key) for key in decoded(files["key"])}
+    return set(_folders(files))
 
 
 class Categories:
     """`names` are in the order of their labels."""
 
     def __init__(self, folders: set[Folder], options: WebpagesOptions) -> None:
-        folders = folders - {()}
-        self._has_splits = all(len(folder) > 1 and folder[0].lower() in _SPLIT_FOLDERS for folder in folders)
-        found = {folder[self._has_splits] for folder in folders}
-        below = {folder[self._has_splits + 1 :][:1] for folder in folders}
+        self._by_root = root_splits(options.input)
+        unsplit = [(root, names) for root, names in folders if names and not self._by_root[root]]
+        splits = split_folders({names[0] for _, names in unsplit if len(names) > 1})
+        # Beside other folders, a single `train` is a category.
+        are_splits = are_several(splits) or all(len(names) > 1 and names[0] in splits for _, names in unsplit)
+        self._by_folder = splits if are_splits else {}
+        self._roots_with_splits = {root for root, names in unsplit if names[0] in self._by_folder}
+        paths = {path for _, path in map(self._place, folders) if path}
+        found, below = {path[0] for path in paths}, {path[1:2] for path in paths}
         if len(found) == 1 and len(below) > 1 and () not in below and not options.categories:
             raise DataError(
                 f"all pages are in subfolders of {min(found)}, which would be the only category. "
@@ -48,17 +52,26 @@ class Categories:
         self._by_folded = {folded(name): name for name in self.names}
 
     def label(self, files: pa.Table) -> pa.Table:
-        folders = [_folder(key) for key in decoded(files["key"])]
-        names = [folder[self._has_splits] if folder else "" for folder in folders]
+        given, paths = zip(*map(self._place, _folders(files)), strict=True)
+        names = [path[0] if path else "" for path in paths]
         labels = pa.array([self._by_folded.get(folded(name)) for name in names], pa.string())
-        if self._has_splits:
-            given = [_SPLIT_FOLDERS[folder[0].lower()] if folder else None for folder in folders]
+        if self._by_folder or any(self._by_root):
             files = col.with_column(files, col.GIVEN, pa.array(given, pa.string()))
-        no_folder = "the file is not in a category's folder; expected CATEGORY/NAME.json under --input"
-        files = col.skip_where(files, [not folder for folder in folders], "no_category", no_folder)
+        layout = "SPLIT/CATEGORY" if self._by_folder else "CATEGORY"
+        no_folder = f"the file is not in a category's folder; expected {layout}/NAME.json under --input"
+        files = col.skip_where(files, [not path for path in paths], "no_category", no_folder)
         details = pa.array([f"{name!r} is not one of --categories" for name in names], pa.string())
         return col.with_column(col.skip_where(files, labels.is_null(), "unknown_label", details), col.LABEL, labels)
 
+    def _place(self, folder: Folder) -> tuple[str | None, tuple[str, ...]]:
+        """The given split, and the names from the category down."""
+        root, names = folder
+        if not names or root not in self._roots_with_splits:
+            return self._by_root[root], names
+        split = self._by_folder.get(names[0])
+        return split, names[1:] if split else ()
 
-def _folder(key: str) -> Folder:
-    return tuple(unicodedata.normalize("NFC", encodable(key)).split("/")[:-1][:3])
+
+def _folders(files: pa.Table) -> list[Folder]:
+    names = (tuple(unicodedata.normalize("NFC", encodable(key)).split("/")[:-1][:3]) for key in decoded(files["key"]))
+    return list(zip(files["root"].to_pylist(), names, strict=True))

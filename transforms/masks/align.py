@@ -10,7 +10,7 @@ from ..imaging.pixels import resized_nearest, upright
 from ..imaging.prepare import open_image
 from ..imaging.sizing import Resize
 from ..imaging.source import Source
-from .classes import Classes
+from .classes import IGNORE, Classes
 from .ids import count_ids, read_mask
 
 DrawnOn = Literal["upright", "stored"]
@@ -23,6 +23,7 @@ class AlignedMask(NamedTuple):
     counts: np.ndarray  # pixels of each id, as stored
     unknown: int  # pixels of the file that matched no class
     legend: list[int]  # as in Mask
+    beside_255: bool | None  # whether the file has an id above 0 as well as 255; None if it has no 255
 
 
 def align_mask(
@@ -35,11 +36,12 @@ def align_mask(
     source = open_image(data)
     orientation = _orientation(source, image, drawn_on)
     ids, counts, unknown, legend = read_mask(source, classes)
+    beside_255 = bool(counts[1:IGNORE].any()) if counts[IGNORE] > unknown else None
     ids = upright(ids, orientation)
     if layout := resize and resize.layout(*image.upright_size):
         ids = resized_nearest(ids, layout, fill=classes.void)
         counts = count_ids(ids)
-    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown, legend)
+    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown, legend, beside_255)
 
 
 def _orientation(mask: Source, image: Source, drawn_on: DrawnOn | None) -> int:

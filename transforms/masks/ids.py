@@ -43,6 +43,12 @@ def read_mask(source: Source, classes: Classes) -> Mask:
     run_shades = np.searchsorted(distinct, run_pixels)
     areas = np.bincount(run_shades, lengths).astype(np.int64)
     shades = _shades(distinct, palette, step)
+    if _is_drawn_in_alpha(source, shades, palette is not None, classes):
+        raise Unusable(
+            "alpha_mask",
+            "the mask has one colour and is drawn only in its alpha channel, which is not read; "
+            "save that channel as a grey image",
+        )
     ids = _best_reading(shades, areas, classes)
     if palette is not None:
         ids[(ids == _UNKNOWN) & (distinct == IGNORE)] = classes.void  # Pascal VOC's border
@@ -107,6 +113,18 @@ def _shades(distinct: np.ndarray, palette: np.ndarray | None, step: int) -> _Sha
         return _Shades(numbers * _GREY if distinct.dtype == np.uint8 else None, numbers // step, False)
     colours = numbers & 0xFFFFFF  # alpha says how a mask is shown, not what it means
     return _Shades(colours, None if np.any(colours != (colours & 0xFF) * _GREY) else colours & 0xFF, True)
+
+
+def _is_drawn_in_alpha(source: Source, shades: _Shades, has_palette: bool, classes: Classes) -> bool:
+    """Whether pixels differ, but would all be read as one colour."""
+    if shades.colours is None or len(shades.colours) == 1 or np.ptp(shades.colours):
+        return False
+    if not has_palette:
+        return True
+    from ..imaging.other import OtherImage
+
+    # Without class colours, a palette's indices are read, and they do differ.
+    return bool(classes.colours) and OtherImage(source.data).load().has_transparency_data
 
 
 def _best_reading(shades: _Shades, areas: np.ndarray, classes: Classes) -> np.ndarray:

@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -13,10 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import columns as col
-from ..batch import INLINE, Batch, Rows, Spool, as_table
+from ..batch import INLINE, Batch, Parcel, Spool
 from ..escaping import encodable
 from ..hashing import hash_each
-from ..regroup import Each, PartitionBy
+from ..regroup import Each, Merge, PartitionBy
+from ..split_folders import root_splits
+from .folders import Folders, likely_splits
 
 MASK = "mask_"  # a pair has its image's columns, and with this prefix its mask's
 NAME = "name"  # a file's key, less the folders that say its role or its split
@@ -24,56 +27,39 @@ PROBLEM = "problem"  # why a file is in no pair
 _MASK_COLUMNS = ("path", "size", "stamp", col.SOURCE, NAME)
 _FAMILY = "_family"
 
-_SPLITS = {"train": "train(?:ing)?", "val": "val(?:id(?:ation)?)?", "test": "test(?:ing)?"}
-_ROLES = {
-    "image": "(?:jpeg|png)?images?|imgs?|img_dir",
-    "mask": "labels?|masks?|annot(?:ations?)?|ann_dir|gt|ground_?truth|trimaps|segmentations?|segmentationclass",
-}
-_WORD = "|".join(f"(?P<{name}>{pattern})" for name, pattern in (_SPLITS | _ROLES).items())
-_KNOWN_FOLDER = re.compile(rf"(?:(?:{_WORD})[-_ ]?){{1,2}}", re.IGNORECASE)
 _MASK_SUFFIX = r"_L|_P|(?i:[-_. ](?:mask|labels?|gt|seg|segmentation))"
 
 
 class PairMasks(beam.PTransform):
     """Batches of listed files -> batches with a row for each pair, and one with a `problem` for each other file.
 
-    Split folders give `_given`. All files of the root numbered `mask_root` are masks. `suffix` is what a mask's name
-    may add to its image's.
+    Split folders give `_given`, and so do the names of `roots`. All files of the root numbered `mask_root` are masks.
+    `suffix` is what a mask's name may add to its image's.
     """
 
-    def __init__(self, mask_root: int | None = None, suffix: str | None = None, spool: Spool = INLINE) -> None:
+    def __init__(
+        self, roots: Sequence[str], mask_root: int | None = None, suffix: str | None = None, spool: Spool = INLINE
+    ) -> None:
         super().__init__()
-        self._pairer = _Pairer(mask_root, re.escape(suffix) if suffix else _MASK_SUFFIX, spool)
+        by_root = dict(enumerate(root_splits(roots)))
+        self._pairer = _Pairer(by_root, mask_root, re.escape(suffix) if suffix else _MASK_SUFFIX, spool)
 
     def expand(self, files: beam.PCollection) -> beam.PCollection:
-        pairer = self._pairer
-        return files | PartitionBy(_FAMILY, pairer.place, pairer.spool) | "Pair" >> Each(pairer.pair)
+        pairer, spool = self._pairer, self._pairer.spool
+        folders = (
+            files
+            | "LikelySplits" >> Each(lambda batch: [likely_splits(map(_parent, col.decoded(batch.table["key"])))])
+            | "AllLikelySplits" >> Merge(lambda parts: set().union(*parts))
+            | "Folders" >> Each(lambda likely: [spool.parcel(Folders(likely))])
+        )
+        placed = files | "Place" >> Each(pairer.place, beam.pvalue.AsSingleton(folders))
+        return placed | PartitionBy(_FAMILY, spool=spool) | "Pair" >> Each(pairer.pair)
 
 
 def reject_unpaired(files: pa.Table) -> pa.Table:
     """Apart from PairMasks, so that a list of splits can first leave files out."""
     details = files[PROBLEM].combine_chunks()
     return col.skip_where(files, details.is_valid(), "unpaired", details).drop_columns(PROBLEM)
-
-
-class _Folder(NamedTuple):
-    split: str | None
-    role: str | None
-    rest: str  # empty, or ending in a slash
-
-
-@functools.lru_cache(maxsize=4096)
-def _read_folder(path: str) -> _Folder:
-    split, role, rest = None, None, ""
-    for part in filter(None, path.split("/")):
-        match = _KNOWN_FOLDER.fullmatch(part)
-        splits, roles = ([name for name in names if match and match[name]] for names in (_SPLITS, _ROLES))
-        # Below a split's folder, "train" is a vehicle; and "trainval" is no one split.
-        if len(splits) + bool(split) > 1 or not match:
-            rest += part + "/"
-        else:
-            split, role = splits[0] if splits else split, roles[-1] if roles else role
-    return _Folder(split, role, rest)
 
 
 class _File(NamedTuple):
@@ -86,18 +72,20 @@ class _File(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Pairer:
+    split_by_root: dict[int, str | None]
     mask_root: int | None
     suffix: str
     spool: Spool
 
-    def place(self, rows: Rows) -> pa.Table:
+    def place(self, files: Batch, known: Parcel[Folders]) -> list[Batch]:
         """Files that could make a pair get the same family."""
-        table, suffixes = as_table(rows), re.compile(rf"(?:{self.suffix})+$")
-        folders, names, families = [], [], []
+        table, suffixes = files.table, re.compile(rf"(?:{self.suffix})+$")
+        folders, names, families, read = [], [], [], functools.cache(known.value.read)
         for root, key in zip(table["root"].to_pylist(), map(os.fsdecode, table["key"].to_pylist()), strict=True):
             path, _, name = key.rpartition("/")
-            folder = _read_folder(path)
-            folders.append(folder._replace(role="mask") if root == self.mask_root else folder)
+            folder = read(path)
+            role = "mask" if root == self.mask_root else folder.role
+            folders.append(folder._replace(role=role, split=self.split_by_root.get(root) or folder.split))
             names.append(os.fsencode(folder.rest + name))
             scope = root if self.mask_root is None else ""
             families.append(os.fsencode(f"{scope}/{folder.split}/{suffixes.sub('', _stem(folder.rest + name))}"))
@@ -109,7 +97,7 @@ class _Pairer:
         }
         for name, values in added.items():
             table = col.with_column(table, name, values)
-        return table
+        return [self.spool.batch(table)]
 
     def pair(self, table: pa.Table) -> list[Batch]:
         families = collections.defaultdict(list)
@@ -151,6 +139,10 @@ class _Pairer:
 
     def _bare(self, stem: str) -> str:
         return re.sub(rf"(?:{self.suffix})$", "", stem)
+
+
+def _parent(key: str) -> str:
+    return key.rpartition("/")[0]
 
 
 def _stem(name: str) -> str:
