@@ -70,8 +70,7 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
 def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:
     options, workspace = job.options, Workspace(job.options.output)
     if not found.files:
-        ignored = f" ({found.ignored:,} other files were ignored)" if found.ignored else ""
-        raise DataError(f"{', '.join(job.roots())} has no input for the {job.name} job{ignored}")
+        raise DataError(job.explain_no_input(found.ignored))
     if build := workspace.start(name, options.overwrite):
         yield build
         return

@@ -64,6 +64,11 @@ class Job(abc.ABC, Generic[OptionsT]):
         """Whether a file is input. A change to such a file outdates the data set; all others are ignored."""
         return True
 
+    def explain_no_input(self, ignored: int) -> str:
+        """The error for when `wants` took no file, and passed over `ignored`."""
+        others = f" ({ignored:,} other files were ignored)" if ignored else ""
+        return f"{', '.join(self.roots())} has no input for the {self.name} job{others}"
+
     def load_context(self) -> Any:
         """What every scan needs, such as a class file. It must fit one worker."""
         return None
