@@ -3,6 +3,9 @@
 import copy
 import json
 import re
+import shlex
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -138,3 +141,48 @@ def test_a_drafted_config_runs_as_it_is(build, tmp_path, capsys):
     own = {"Order_ID": 10, "shopId": 1, "zip": "031", "price": 10.5, "count": -1, "day": 1704931200}
     assert written[10] == own | {"tags": ["a", "b0"], "note": "Sold item no. 10", "city": "Rome"}
     assert len(written) == 40
+
+
+def drafted(folder, files):
+    for name, content in files.items():
+        put(folder / name, content)
+    draft.main(["--input", str(folder), "--output", str(folder / "config.yaml")])
+    text = (folder / "config.yaml").read_text()
+    return yaml.safe_load(text), [line for line in text.splitlines() if line.startswith("# Left out")]
+
+
+@pytest.mark.parametrize(("prefix", "name"), [("", "shop"), ("sales_", "sales")])
+def test_a_draft_keeps_train_and_test_apart(build, tmp_path, prefix, name):
+    files = {f"{prefix}train.csv": "x,y\n1,5\n2,6\n3,7\n", f"{prefix}test.csv": "Y,X\n,4\n", "more.csv": "x,y\n9,9\n"}
+    config, [comment] = drafted(tmp_path / "shop", files)
+    assert config["main"] == name
+    assert "more.csv" in comment
+    output = build("tables", None, config=tmp_path / "shop/config.yaml")
+    assert (len(decoded(output, "train")), decoded(output, "test")) == (3, [{"x": 4, "y": -1}])
+
+
+@pytest.mark.parametrize("first_test_id", [1, 21])
+def test_a_draft_joins_no_file_of_other_rows(build, tmp_path, first_test_id):
+    ids = range(first_test_id, first_test_id + 40)
+    files = {
+        "train.csv": "PassengerId,Survived,Age\n" + "".join(f"{n},{n % 2},30\n" for n in range(1, 21)),
+        "test.csv": "PassengerId,Age\n" + "".join(f"{n},40\n" for n in ids),
+        "gender_submission.csv": "PassengerId,Survived\n" + "".join(f"{n},0\n" for n in ids),
+        "crew.csv": "PassengerId,Deck\n900,1\n901,2\n",
+    }
+    config, comments = drafted(tmp_path / "in", files)
+    assert list(config["tables"]) == ["train"]
+    assert sorted(comment.split("'")[1] for comment in comments) == sorted(set(files) - {"train.csv"})
+    assert len(decoded(build("tables", None, config=tmp_path / "in/config.yaml"))) == 20
+
+
+def test_drafting_is_quiet_and_prints_a_command_that_works(tmp_path):
+    def shardwright(*arguments):
+        command = [sys.executable, "-m", "beam_jobs", *arguments]
+        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+
+    put(tmp_path / "my rows/a.csv", "x,y\n" + "".join(f"{n},1\n" for n in range(30)))
+    result = shardwright("draft-config", "--input", tmp_path / "my rows", "--output", tmp_path / "a.yaml")
+    assert result.stderr == ""
+    shardwright(*shlex.split(result.stdout.splitlines()[-1])[1:])
+    assert len(decoded(tmp_path / "a-dataset")) == 30

@@ -18,6 +18,7 @@ from tests.table_support import META_CONFIG, by, decoded, one_table, put_config,
 from transforms import limits
 from transforms.errors import DataError, UsageError
 from transforms.tables import records, scanning
+from transforms.tables.given import given_splits
 from transforms.text import delimited_blocks
 
 ID, WORD = {"column": "id", "type": "id"}, {"column": "word", "type": "embedding"}
@@ -276,3 +277,50 @@ def test_preview_takes_the_first_rows_of_a_file_given_by_any_name(tmp_path):
     rows = put(tmp_path / "other.txt", "id,word\nx,a\n" + "".join(f"{n},a\n" for n in range(50)))
     report = beam_jobs.run("tables", config=put_config(tmp_path, one_table([ID, WORD])), input=rows, preview=5)
     assert (report["inputs"]["found"], report["rejects"]) == (5, {"not_a_number": 1})
+
+
+@pytest.mark.parametrize(
+    ("paths", "splits"),
+    [
+        ("a/Train.CSV a/sales_valid.csv.gz a/ua.test", "train val test"),
+        ("train-00000-of-00002.parquet train_part2.csv eval.snappy.parquet", "train train val"),
+        ("/test/Training/a.csv /test/split=dev/a.csv /test/test/bullet_train.csv", "train val test"),
+        ("train-1.csv train-2.csv other.csv", ""),
+        ("contest.csv strain.csv", ""),
+    ],
+)
+def test_names_that_give_splits(paths, splits):
+    assert list(given_splits(paths.split()).values()) == splits.split()
+
+
+@pytest.mark.parametrize(("train", "test"), [("train.csv", "test.csv"), ("train/a.csv", "test/a.csv")])
+def test_given_splits_are_kept(tables, train, test):
+    files = {
+        train: "id,word\n" + "".join(f"{n},seen\n" for n in range(60)),
+        test: "id,word\n" + "".join(f"{n},late\n" for n in range(60, 120)),
+    }
+    config = one_table([ID, WORD], [test, train])
+
+    def ids(output, *splits):
+        return sorted(row["id"] for split in splits for row in decoded(output, split))
+
+    kept, carved = tables(config, files), tables(config, files, split="val=10")
+    assert ids(kept, "test") == ids(carved, "test") == list(range(60, 120))
+    assert ids(kept, "train") == ids(carved, "train", "val") == list(range(60))
+    assert len(ids(carved, "val")) == 10
+    assert vocabulary(kept, "word") == vocabulary(carved, "word") == [None, "seen"]
+    assert f"splits: kept as the files are named (test: {test}; train: {train})" in (kept / "report.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["train.csv", "test.csv", "more.csv"], r"more\.csv is not"), (["val.csv", "test.csv"], "no train split")],
+)
+def test_unclear_given_splits_are_refused(tables, names, message):
+    with pytest.raises(UsageError, match=message):
+        tables(one_table([ID, WORD], "*.csv"), dict.fromkeys(names, "id,word\n1,a\n"))
+
+
+def test_a_missing_file_is_named(tables):
+    with pytest.raises(DataError, match=r"has no file 'rows\.csv'.*--input"):
+        tables(one_table([ID]), {"elsewhere/rows.csv": "id\n1\n"})

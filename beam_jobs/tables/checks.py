@@ -2,6 +2,8 @@
 
 from transforms.columns import GROUP, STRATUM, TIME
 from transforms.errors import UsageError
+from transforms.split_spec import TRAIN
+from transforms.tables.catalog import Catalog
 from transforms.tables.config import INTEGER_TYPES, Config, Field
 from transforms.tables.config_node import suggest
 from transforms.tables.serving import check_exportable
@@ -20,6 +22,16 @@ def check_options(config: Config, options: RowOptions) -> None:
                 raise UsageError(
                     f"{options.vocab_from} has no vocabulary for {field.name}; --extend-vocab would start one"
                 )
+
+
+def check_given_splits(catalog: Catalog, options: RowOptions) -> None:
+    splits = sorted(set(catalog.given.values()))
+    needs_train = any(field.rule for field in catalog.config.written[0].fields) and not options.vocab_from
+    if splits and TRAIN not in splits and needs_train:
+        raise UsageError(
+            f"the main table's files are named for {' and '.join(splits)}, which leaves no {TRAIN} split to fit "
+            "vocabularies on. Add its file, or give --vocab-from."
+        )
 
 
 def steering_fields(config: Config, options: RowOptions) -> dict[str, str]:

@@ -60,10 +60,22 @@ def _id_ranges(table: Table, survey: Survey) -> dict[str, dict[str, int]]:
     return {f.given_name: dict(zip(("min", "max", "count"), survey.ranges[f.name], strict=True)) for f in fields}
 
 
+def _given_files(catalog: Catalog) -> str:
+    files: dict[str, list[str]] = {}
+    for entry in catalog.entries:
+        if split := catalog.given.get(entry.file.path):
+            files.setdefault(split, []).append(entry.source.decode(errors="replace"))
+    return "; ".join(
+        f"{split}: {first}" + f" and {len(more):,} more" * bool(more) for split, (first, *more) in files.items()
+    )
+
+
 def _notes(catalog: Catalog, vocabularies: dict[str, Vocabulary], tokens: dict[str, dict[str, int]]) -> list[str]:
     notes = [
         f"joined: {side.table.name} ({len(side.values):,} rows) by {side.table.joined_on}" for side in catalog.sides
     ]
+    if catalog.given:
+        notes.append(f"splits: kept as the files are named ({_given_files(catalog)})")
     described = []
     for name in sorted(tokens, key=lambda name: not tokens[name]["unknown"]):
         new, unknown = tokens[name]["new"], tokens[name]["unknown"]

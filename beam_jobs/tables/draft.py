@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 import sys
 from typing import Any
 
@@ -9,6 +10,7 @@ from transforms import storage
 from transforms.errors import UsageError
 
 from ..flags import Parser
+from ..local.startup import import_beam
 from ..options import path
 
 _TABLE_FILE = re.compile(
@@ -28,19 +30,25 @@ def main(arguments: list[str]) -> None:
     if options.output and (storage.stat(options.output) or storage.is_folder(options.output)):
         raise UsageError(f"{options.output} exists already; choose another --output")
 
+    import_beam(runs_locally=True)  # the config's modules import Beam, which is slow and noisy if left to itself
     from transforms.tables.draft import draft_config
 
-    folder, names = _table_files(options.input)
-    config = draft_config(folder, names, options.encoding)
-    used = [table["file"]["name"] for table in config["tables"].values()]
-    if left := [name for name in names if not any(name in ([own] if isinstance(own, str) else own) for own in used)]:
-        print(f"left out, as no key joins them to {config['main']}: {', '.join(left)}", file=sys.stderr)
+    config, left_out = draft_config(*_table_files(options.input), options.encoding)
+    remarks = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
+    for remark in remarks:
+        print(remark, file=sys.stderr)
     if not options.output:
-        print(_yaml(config), end="")
+        print(_yaml(config, remarks), end="")
+        print(f"Save this as config.yaml, then run:\n  {_command('config.yaml', options.input)}", file=sys.stderr)
         return
     is_json = options.output.lower().endswith(".json")
-    storage.write(options.output, storage.json_bytes(config) if is_json else _yaml(config).encode())
-    print(f"Wrote {options.output}. Check it, then run: shardwright tables --config FILE --input PATH --output PATH")
+    storage.write(options.output, storage.json_bytes(config) if is_json else _yaml(config, remarks).encode())
+    print(f"Wrote {options.output}. Check it, then run:\n  {_command(options.output, options.input)}")
+
+
+def _command(config: str, place: str) -> str:
+    output = posixpath.splitext(config)[0] + "-dataset"
+    return shlex.join(["shardwright", "tables", "--config", config, "--input", place, "--output", output])
 
 
 def _table_files(place: str) -> tuple[str, list[str]]:
@@ -57,7 +65,8 @@ def _table_files(place: str) -> tuple[str, list[str]]:
     return place, sorted(sizes, key=lambda name: -sizes[name])
 
 
-def _yaml(config: dict[str, Any]) -> str:
+def _yaml(config: dict[str, Any], remarks: list[str]) -> str:
     import yaml
 
-    return _HEADING + yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    comments = _HEADING + "".join(f"# {remark}\n" for remark in remarks)
+    return comments + yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)

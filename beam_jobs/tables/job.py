@@ -25,7 +25,7 @@ from transforms.tables.repeats import RejectRepeatedKeys
 from transforms.tables.scanning import cut_tasks, group_files, scan_tasks
 
 from ..job import Job, Run
-from .checks import check_options, steering_fields
+from .checks import check_given_splits, check_options, steering_fields
 from .describe import describe, needs_all_rows
 from .options import RowOptions, TablesOptions
 
@@ -53,7 +53,9 @@ class RowJob(Job[RowOptionsT]):
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
         def load(_: object, listing: list[Batch]) -> list[Catalog]:
-            return [load_catalog(self.config, gather(listing), self.options.encoding)]
+            catalog = load_catalog(self.config, gather(listing), self.options.encoding)
+            check_given_splits(catalog, self.options)
+            return [catalog]
 
         return start | "LoadCatalog" >> Each(load, beam.pvalue.AsList(files))
 
@@ -98,6 +100,13 @@ class RowJob(Job[RowOptionsT]):
 class TablesJob(RowJob[TablesOptions]):
     name = "tables"
     options_type = TablesOptions
+
+    def explain_no_input(self, ignored: int) -> str:
+        table = self.config.written[0]
+        return (
+            f"{', '.join(self.roots())} has no file {table.source.names[0]!r}, which the table {table.name!r} is read "
+            "from. Give its folder as --input; the default is the config's own folder."
+        )
 
     def read_config(self) -> Config:
         config = parse_config(read_document(self.options.config), self.options.config)

@@ -13,6 +13,7 @@ from ..columns import ID, SOURCE, numbers
 from ..errors import DataError, UsageError
 from ..listing import UNREADABLE
 from .config import Config, Table
+from .given import given_splits
 from .sides import Side, load_side
 from .sources import TableFile, open_table_file
 
@@ -33,6 +34,7 @@ class Catalog:
     config: Config
     entries: list[Entry]  # by table, then in the order of the config's names
     sides: list[Side]
+    given: dict[str, str]  # by path: the split of each of the main table's files, if they are named for splits
 
     def places(self, number: int, lines: np.ndarray) -> np.ndarray:
         entry = self.entries[number]
@@ -70,6 +72,7 @@ def load_catalog(config: Config, listing: pa.Table, encoding: str | None = None)
     """`listing` has all the files, as `ListFiles` gives them. `encoding` overrides the config's."""
     files = listing.sort_by([("key", "ascending"), ("root", "ascending")]).to_pylist()
     chosen = [(table, file) for table in (*config.written, *config.sides) for file in _files_of(table, files)]
+    given = _given([os.fsdecode(file["path"]) for table, file in chosen if table.name == config.main])
 
     def entry(table: Table, file: dict[str, Any]) -> Entry:
         path = os.fsdecode(file["path"])
@@ -80,7 +83,17 @@ def load_catalog(config: Config, listing: pa.Table, encoding: str | None = None)
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:  # an object store takes long over each file's first rows
         entries = list(pool.map(entry, *zip(*chosen, strict=True)))
     sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
-    return Catalog(config, entries, sides)
+    return Catalog(config, entries, sides, given)
+
+
+def _given(paths: list[str]) -> dict[str, str]:
+    given = given_splits(paths)
+    if given and (stray := next((path for path in paths if path not in given), None)):
+        raise UsageError(
+            f"the main table's files are named for splits ({', '.join(sorted(set(given.values())))}), but {stray} is "
+            "not. Name it or its folder for a split, or leave it out of the table's `file`."
+        )
+    return given
 
 
 def _files_of(table: Table, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -88,6 +101,6 @@ def _files_of(table: Table, files: list[dict[str, Any]]) -> list[dict[str, Any]]
     for name in table.source.names:
         found = {file["path"]: file for file in files if matches(name, os.fsdecode(file["key"]))}
         if not found:
-            raise UsageError(f"the input has no file {name!r}, which the table {table.name!r} is read from")
+            raise UsageError(f"--input has no file {name!r}, which the table {table.name!r} is read from")
         chosen |= found
     return list(chosen.values())

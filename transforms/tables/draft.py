@@ -1,169 +1,132 @@
-"""Drafts a config from the first rows of some files, for people to edit."""
+"""Drafts a config: which files make a table, which table is the main one, and which others join it."""
 
-import itertools
+import os
 import posixpath
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..columns import one_array
 from ..errors import DataError
-from ..text.delimited import ONE_COLUMN, detect_dialect, name_key, split_rows
-from ..text.delimited_blocks import TextFile, read_blocks
-from ..text.delimited_cells import parse_block
+from ..split_names import splits_named
+from ..split_spec import TRAIN, is_split_name
+from ..text.delimited import name_key
 from .config import Column
 from .config_parser import feature_name
-from .numbers import Faults, detect_decimal, to_floats, to_integers, without_missing
-from .sources import is_parquet, parquet_schema, read_parquet, row_groups
-from .times import to_seconds
-
-_SAMPLE_BLOCKS = 2
-_MOSTLY = 0.95  # a few cells that do not parse are bad rows, and no reason to call a column text
-_TIME_NAME = re.compile(r"(?i)time|date|_at$|^ts$")
-_ID_NAME = re.compile(r"(?i:(?:^|[\W_])id)$|[a-z]I[dD]$")
+from .draft_fields import draft_fields, field_name, sample_file
+from .given import given_splits, splits_of, stem
+from .numbers import to_integers
 
 
-def draft_config(folder: str, names: Sequence[str], encoding: str | None = None) -> dict[str, Any]:
-    """`names` are files in `folder`, the largest first. Files with the same columns become one table."""
-    tables: dict[str, dict[str, Any]] = {}
-    samples: dict[str, dict[Column, pa.Array]] = {}
-    for name in names:
-        file, sample = _sample(posixpath.join(folder, name), encoding)
-        has_names = all(isinstance(column, str) for column in sample)
-        twin = next((table for table in samples if has_names and samples[table].keys() == sample.keys()), None)
-        if twin:
-            earlier = tables[twin]["file"]["name"]
-            tables[twin]["file"]["name"] = sorted([name, *([earlier] if isinstance(earlier, str) else earlier)])
+class Draft(NamedTuple):
+    config: dict[str, Any]
+    left_out: dict[str, str]  # why, by file
+
+
+class _Table(NamedTuple):
+    files: list[str]
+    settings: dict[str, Any]
+    sample: dict[Column, pa.Array]
+
+    @property
+    def columns(self) -> set[Column]:
+        return set(map(_column_key, self.sample))
+
+    @property
+    def splits(self) -> set[str]:
+        return set(splits_of(self.files).values())
+
+    def keys(self, field: dict[str, Any]) -> pa.Array:
+        cells = pc.utf8_trim_whitespace(self.sample[field.get("column") or field["pos"]].cast(pa.string()))
+        return to_integers(cells.fill_null(""), None, {}) if field["type"] == "id" else cells
+
+
+def draft_config(folder: str, names: Sequence[str], encoding: str | None = None) -> Draft:
+    """`names` are files in `folder`, the largest first."""
+    tables, left_out = _group([_Table([name], *sample_file(posixpath.join(folder, name), encoding)) for name in names])
+    main = tables[0]
+    if main.splits and TRAIN not in main.splits:  # a test file may well be the largest
+        main = next((table for table in tables if TRAIN in table.splits), main)
+    main_name = _table_name(main.files, folder)
+    drafted, joins = {main_name: _describe(main)}, {}
+    for side in (table for table in tables if table is not main):
+        described = _describe(side)
+        found = _find_join(main, drafted[main_name]["fields"], side, described["fields"])
+        if isinstance(found, str):
+            left_out |= dict.fromkeys(side.files, found)
             continue
-        table = feature_name(posixpath.basename(name).partition(".")[0]) or "table"
-        table += f"_{len(tables)}" * (table in tables)
-        fields = [_draft_field(column, cells) for column, cells in sample.items()]
-        if not (fields := [field for field in fields if field]):
-            raise DataError(f"{name} has no column of numbers, times or text to draft a config from")
-        _make_names_unique(fields)
-        tables[table], samples[table] = {"file": {"name": name, **file}, "fields": fields}, sample
-
-    main, *others = tables
-    joins = {name: field for name in others if (field := _join_field(tables[main], tables[name], samples[name]))}
+        name, (field, key) = _table_name(side.files, folder), found
+        name += f"_{len(drafted)}" * (name in drafted)
+        key["type"] = "id" if key["type"] == "id" else "text"
+        drafted[name], joins[name] = described | {"key": field_name(key)}, field_name(field)
     if joins:
-        tables[main]["join"] = joins
-    return {"main": main, "tables": {name: tables[name] for name in (main, *joins)}}
+        drafted[main_name]["join"] = joins
+    return Draft({"main": main_name, "tables": drafted}, left_out)
 
 
-def _sample(path: str, encoding: str | None) -> tuple[dict[str, Any], dict[Column, pa.Array]]:
-    """The file's settings, and the first cells of each column."""
-    settings: dict[str, Any] = {}
-    if is_parquet(path):
-        header: list[str] | None = parquet_schema(path).names
-        positions = list(range(len(header or ())))
-        blocks = (cells for piece in row_groups(path) if piece.length for cells in read_parquet(path, piece, positions))
+def _column_key(column: Column) -> Column:
+    return name_key(column) if isinstance(column, str) else column
+
+
+def _group(files: list[_Table]) -> tuple[list[_Table], dict[str, str]]:
+    """Files with the same columns become one table. Without a header, only the names of splits show that."""
+    groups: dict[object, list[_Table]] = {}
+    for file in files:
+        is_known = file.splits or all(isinstance(column, str) for column in file.sample)
+        groups.setdefault(frozenset(file.columns) if is_known else file.files[0], []).append(file)
+    tables, left_out = [], dict[str, str]()
+    for twins in groups.values():
+        if given := given_splits([twin.files[0] for twin in twins]):
+            strays = [twin.files[0] for twin in twins if twin.files[0] not in given]
+            left_out |= dict.fromkeys(strays, "its name gives no split, unlike the other files with its columns")
+            twins = [twin for twin in twins if twin.files[0] in given]
+        samples = [{_column_key(column): cells for column, cells in twin.sample.items()} for twin in twins]
+        sample = {}
+        for column, cells in twins[0].sample.items():
+            parts = [own[_column_key(column)] for own in samples]
+            sample[column] = pa.concat_arrays([part for part in parts if part.type == cells.type])
+        tables.append(_Table(sorted(twin.files[0] for twin in twins), twins[0].settings, sample))
+    return tables, left_out
+
+
+def _table_name(files: list[str], folder: str) -> str:
+    """What the files' names share or, if that is nothing or a split's name, the folder's."""
+    if len(files) == 1:
+        choices = [files[0].partition(".")[0]]
     else:
-        text = TextFile.at(path, encoding or "utf-8")
-        head = text.head()
-        delimiter = "::" if all("::" in line for line in head.splitlines()[:5]) else None
-        dialect = detect_dialect(head, delimiter=delimiter)
-        if dialect.header is None and _starts_with_names(head, dialect.delimiter):
-            dialect = detect_dialect(head, delimiter=delimiter, header=True)
-        header, wanted = dialect.header, range(dialect.width)
-        blocks = (
-            parse_block(text, block, dialect, True, wanted) for block in read_blocks(text, dialect, True) if wanted
-        )
-        settings = {"header": header is not None}
-        if dialect.delimiter != ONE_COLUMN and (delimiter or header is None):
-            settings["delimiter"] = dialect.delimiter
-        if encoding:
-            settings["encoding"] = encoding
-    parts = [cells.columns for cells in itertools.islice(blocks, _SAMPLE_BLOCKS) if len(cells.lines)]
-    if not parts:
-        raise DataError(f"{path} has no rows to draft a config from")
-    keys = [name_key(name) for name in header or ()]
-    return settings, {
-        header[at] if header and keys[at] and keys.count(keys[at]) == 1 else at: one_array(
-            pa.chunked_array([part[at] for part in parts])
-        )
-        for at in parts[0]
-    }
+        shared = os.path.commonprefix([stem(file) + "." for file in files])  # noqa: RUF071 - names, not paths
+        choices = [re.sub(r"[\W_\d]*[^\W_\d]*$", "", shared), posixpath.basename(folder)]
+        choices = [choice for choice in choices if not (given_splits(files) and splits_named([choice]))]
+    return next(filter(is_split_name, map(feature_name, choices)), "rows")
 
 
-def _starts_with_names(head: str, delimiter: str) -> bool:
-    """In a table of words alone, the first row is taken for a header unless it holds a number or its words recur."""
-    first, *rest = [cells for _, cells in split_rows(head, delimiter) if cells] or [[]]
-    recurs = any(cell == other for row in rest for cell, other in zip(first, row, strict=False))
-    return all(re.match(r"[^\W\d]", cell) for cell in first) and not recurs
+def _describe(table: _Table) -> dict[str, Any]:
+    if not (fields := draft_fields(table.sample)):
+        raise DataError(f"{table.files[0]} has no column of numbers, times or text to draft a config from")
+    return {"file": {"name": table.files if table.files[1:] else table.files[0], **table.settings}, "fields": fields}
 
 
-def _draft_field(column: Column, values: pa.Array) -> dict[str, Any] | None:
-    place = {"column": column} if isinstance(column, str) else {"name": f"column_{column}", "pos": column}
-    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
-        is_tokens = pa.types.is_string(values.type.value_type) or pa.types.is_large_string(values.type.value_type)
-        return {**place, "type": "embedding", "dict": {"delimiter": "\x1f"}} if is_tokens else None
-    try:
-        cells = pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(""))
-    except pa.ArrowException:
-        return None
-    present = without_missing(cells).drop_null()
-    if pa.types.is_floating(values.type):
-        kind: str | None = "float"
-    else:
-        kind = "timestamp" if pa.types.is_temporal(values.type) else _number_type(str(column), present)
-    if kind is None:
-        return {**place, **_text_type(cells.filter(pc.not_equal(cells, "")))}
-    if len(present) < len(cells):
-        return {**place, "type": kind, "missing": "nan" if kind == "float" else -1}
-    return {**place, "type": "id" if kind == "int" and _ID_NAME.search(str(column)) else kind}
-
-
-def _number_type(name: str, cells: pa.Array) -> str | None:
-    if not len(cells) or pc.match_substring_regex(cells, r"^0\d+$").true_count:  # 007 is a code
-        return None
-    sample = cells[:: max(1, len(cells) // 500)]
-    decimal = detect_decimal(sample.to_pylist())
-    faults: Faults = {}
-    if pc.match_substring_regex(sample, r"^\d{1,4}[-./]\d\d?[-./]\d{1,4}\b").true_count >= _MOSTLY * len(sample):
-        to_seconds(sample, None, None, faults)
-        if sum(fault.reason == "not_a_time" for fault in faults.values()) <= (1 - _MOSTLY) * len(sample):
-            return "timestamp"
-    integers = to_integers(sample, decimal, faults)
-    if to_floats(sample, decimal, faults).null_count > (1 - _MOSTLY) * len(sample):
-        return None if integers.null_count else "int"  # true and false
-    if pc.match_substring_regex(cells, r"^[-+]?\d*[.,]\d|\d[eE][-+]?\d").true_count:
-        return "float"
-    if pc.match_substring_regex(cells, r"^\d{19}").true_count:
-        return None
-    return "timestamp" if _TIME_NAME.search(name) and 1e8 < (pc.min(integers).as_py() or 0) < 1e11 else "int"
-
-
-def _text_type(cells: pa.Array) -> dict[str, Any]:
-    if pc.match_substring(cells, "|").true_count > 0.1 * len(cells):
-        few = len(pc.unique(pc.split_pattern(cells, "|").flatten())) <= 100
-        return {"type": "one_hot_dense" if few else "embedding", "dict": {"type": "split", "delimiter": "|"}}
-    is_prose = len(pc.unique(cells)) > 0.5 * len(cells) and pc.match_substring(cells, " ").true_count > 0.5 * len(cells)
-    return {"type": "text" if is_prose else "embedding"}
-
-
-def _name(field: dict[str, Any]) -> str:
-    return field.get("name") or field["column"]
-
-
-def _make_names_unique(fields: list[dict[str, Any]]) -> None:
-    taken = {""}
-    for position, field in enumerate(fields):
-        if feature_name(_name(field)).lower() in taken:
-            field["name"] = feature_name(f"{feature_name(_name(field)) or 'column'}_{position}")
-        taken.add(feature_name(_name(field)).lower())
-
-
-def _join_field(main: dict[str, Any], side: dict[str, Any], sample: dict[Column, pa.Array]) -> str | None:
-    """The main table's field that is named like a column of the side table with no repeats. Sets the side's key."""
-    for key in side["fields"]:
-        cells = sample[key.get("column", key.get("pos"))]
-        if "column" in key and key["type"] in ("id", "embedding") and len(pc.unique(cells)) == len(cells):
-            for field in main["fields"]:
-                if name_key(_name(field)) == name_key(key["column"]) and field["type"] == key["type"]:
-                    side["key"] = _name(key)
-                    key["type"] = "id" if key["type"] == "id" else "text"
-                    return _name(field)
-    return None
+def _find_join(
+    main: _Table, fields: list[dict[str, Any]], side: _Table, side_fields: list[dict[str, Any]]
+) -> tuple[dict[str, Any], dict[str, Any]] | str:
+    """A field of the main table and the side table's key that it holds, or why there is none."""
+    if main.splits and side.splits and not main.splits & side.splits:
+        return "it is named for another split, but its columns differ from the main table's"
+    why = "no key joins it to the main table"
+    for key in side_fields:
+        if "column" not in key or key["type"] not in ("id", "embedding"):
+            continue
+        for field in fields:
+            if name_key(field_name(field)) != name_key(key["column"]) or field["type"] != key["type"]:
+                continue
+            if len(pc.unique(keys := side.keys(key))) < len(keys):
+                continue
+            if not pc.is_in(main.keys(field), keys.drop_null()).true_count:
+                why = f"its first rows share no {key['column']!r} with the main table's"
+            elif side.columns <= main.columns:  # such as a sample submission, whose ids start again from 0
+                why = "it has no column that the main table lacks"
+            else:
+                return field, key
+    return why

@@ -75,6 +75,8 @@ def scan_tasks(
             _reject(findings, source, rows.bad_rows)
             if len(rows.lines):
                 values = rows.values.append_column(ID, pa.array(catalog.places(task["entry"], rows.lines)))
+                if catalog.given:
+                    values = values.append_column(GIVEN, pa.repeat(catalog.given[file.path], len(values)))
                 scanned.append(_with_core_columns(values, table, catalog, steering))
     return concat(scanned) if scanned else None
 
