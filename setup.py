@@ -17,6 +17,7 @@ setup(
         "deflate>=0.9",
         "fastcrc>=0.5",
         "numpy>=2",
+        "packaging>=22",
         "pillow>=12",
         "protobuf>=5",
         "pyarrow>=20",
