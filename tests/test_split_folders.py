@@ -1,7 +1,7 @@
 import pytest
 
 from transforms.masks.folders import Folders, likely_splits
-from transforms.split_folders import root_splits, split_folders
+from transforms.split_names import root_splits, split_folders
 
 
 @pytest.mark.parametrize(

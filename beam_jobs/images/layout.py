@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.split_names import is_plain, splits_named
+from transforms.split_names import are_several, is_plain, root_splits, splits_named
 
 _DEPTH = 5
 # What people call a folder that merely holds the images.
@@ -82,12 +82,10 @@ def folders_of(files: pa.Table) -> set[Folder]:
 
 def detect_layout(folders: set[Folder], inputs: Sequence[str], test_inputs: Sequence[str]) -> Layout:
     names = [os.path.basename(path) for path in (*inputs, *test_inputs)]
-    named = splits_named(names[: len(inputs)])
-    are_splits = len(set(named.values())) > 1 and named.keys() == set(names[: len(inputs)])
+    splits = [*root_splits(inputs), *["test"] * len(test_inputs)]
     sections: dict[tuple[int, Path], Section] = {}
-    for root, name in enumerate(names):
+    for root, (name, split) in enumerate(zip(names, splits, strict=True)):
         own = [folder for folder in folders if folder.root == root]
-        split = "test" if root >= len(inputs) else named[name] if are_splits else None
         found = {} if split else _split_sections(own)
         if own:
             sections |= {(root, path): part for path, part in (found or {(): _section(split, own, 0, name)}).items()}
@@ -103,9 +101,7 @@ def _split_sections(folders: list[Folder]) -> dict[Path, Section]:
             inside[0].path[: top + 1]: _section(splits[name], inside, top + 1, name) for name, inside in parts.items()
         }
     splits = splits_named(_names(folders, top + 1))
-    if len(set(splits.values())) > 1 and all(
-        folder.path[top + 1 :] and folder.path[top + 1] in splits for folder in folders
-    ):
+    if are_several(splits) and all(folder.path[top + 1 :] and folder.path[top + 1] in splits for folder in folders):
         return {f.path[: top + 2]: Section(splits[f.path[top + 1]], top, True, frozenset()) for f in folders}
     return {}
 
@@ -142,7 +138,7 @@ def _split_folders(folders: list[Folder], depth: int) -> dict[str, str]:
     in_train = [folder for folder in nested if splits.get(folder.path[depth]) == "train"]
     elsewhere = [folder for folder in nested if splits.get(folder.path[depth]) != "train"]
     are_splits = (
-        (len(set(splits.values())) > 1 and len(names) <= len(splits) + 3)
+        (are_several(splits) and len(names) <= len(splits) + 3)
         or plain == names
         or (bool(nested) and _names(nested, depth) <= plain)
         # The folders beside train repeat its classes, so they are splits by some other name.

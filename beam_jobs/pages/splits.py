@@ -8,8 +8,7 @@ import pyarrow as pa
 from transforms import columns as col
 from transforms.batch import Batch
 from transforms.errors import DataError
-from transforms.split_folders import are_several, root_splits, split_folders
-from transforms.split_names import splits_named
+from transforms.split_names import are_several, root_splits, split_folders, splits_named
 
 
 def likely_splits(files: pa.Table) -> set[str]:

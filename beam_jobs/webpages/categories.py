@@ -10,7 +10,7 @@ from transforms import columns as col
 from transforms.errors import DataError, UsageError
 from transforms.escaping import encodable
 from transforms.name_list import read_names
-from transforms.split_folders import are_several, root_splits, split_folders
+from transforms.split_names import are_several, root_splits, split_folders
 
 from ..file_job import decoded
 from .options import WebpagesOptions

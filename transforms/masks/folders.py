@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..split_folders import split_folders
-from ..split_names import is_plain, splits_named
+from ..split_names import is_plain, split_folders, splits_named
 
 _ROLE = (
     "(?P<image>(?:jpeg|png)?images?|imgs?|img_dir)"

@@ -18,7 +18,7 @@ from ..batch import INLINE, Batch, Parcel, Spool
 from ..escaping import encodable
 from ..hashing import hash_each
 from ..regroup import Each, Merge, PartitionBy
-from ..split_folders import root_splits
+from ..split_names import root_splits
 from .folders import Folders, likely_splits
 
 MASK = "mask_"  # a pair has its image's columns, and with this prefix its mask's
