@@ -24,6 +24,14 @@ marker = pathlib.Path(sys.argv.pop(1))
 ImagesJob.scan = lambda *_: (marker.touch(), time.sleep(600))
 cli.main()
 """
+# Runs the command line, and kills all its processes after so many of the renames that publish.
+DYING = """
+import itertools, os, sys
+from beam_jobs import cli
+plan, last, renames, replace = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(), os.replace
+os.replace = lambda *paths: os.killpg(0, 9) if os.path.exists(plan) and next(renames) == last else replace(*paths)
+cli.main()
+"""
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or needs namespaces")
 
 
@@ -142,6 +150,7 @@ def test_a_full_disk(flags, tmp_path):
     assert snapshot(tmp_path / "after") == snapshot(tmp_path / "out")
 
 
+@linux_only
 @pytest.mark.slow
 @pytest.mark.parametrize("overwrites", [False, True])
 def test_sigkill_at_50_moments(tmp_path, overwrites):
@@ -159,12 +168,13 @@ def test_sigkill_at_50_moments(tmp_path, overwrites):
     for moment in range(50):
         shutil.rmtree(output)
         shutil.copytree(tmp_path / "old", output) if overwrites else output.mkdir()
-        with subprocess.Popen(command(*job), cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            # Publishing takes milliseconds, so a third of the kills wait for it.
-            sign, delay = (output / "_work", duration / 3) if moment % 3 else (plan, 0.004)
-            wait_for(lambda: sign.exists() or process.poll() is not None)  # noqa: B023
-            time.sleep(rng.uniform(0, delay))
-            process.kill()
+        # Publishing takes milliseconds, so a third of the kills come from inside it.
+        arguments = command(*job) if moment % 3 else [sys.executable, "-c", DYING, plan, str(rng.randrange(180)), *job]
+        with subprocess.Popen(arguments, cwd=ROOT, stdout=subprocess.DEVNULL, start_new_session=True) as process:
+            if moment % 3:
+                wait_for(lambda: (output / "_work").exists() or process.poll() is not None)
+                time.sleep(rng.uniform(0, duration / 3))
+                process.kill()
         wait_for(lambda: is_unlocked(output))
         found = published(output)
         assert "manifest.json" not in found or found == new or (overwrites and found == old)
