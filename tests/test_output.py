@@ -161,7 +161,7 @@ def test_a_rerun_that_skips_rejects_reads_only_to_write(build, source, tmp_path,
     put(source / "a/bad.png", "x")
     with pytest.raises(DataError, match=r"a/bad.png: .*\n.*_work/rejects.jsonl.\n.*--max-rejects 1"):
         build("images", source, output=tmp_path / "out")
-    monkeypatch.setattr("beam_jobs.images.job.open_image", None)
+    monkeypatch.setattr("beam_jobs.images.convert.open_image", None)
     build("images", source, output=tmp_path / "out", max_rejects=1)
     assert not (tmp_path / "out/_work").exists()
     with pytest.raises(DataError, match="up to date, but 1 inputs"):

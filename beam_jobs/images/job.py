@@ -9,19 +9,18 @@ import pyarrow as pa
 from transforms import columns as col
 from transforms.balance import BalanceClasses
 from transforms.batch import Batch, Parcel
-from transforms.blobs import Blob, blob_column, read_blobs
+from transforms.blobs import blob_column, read_blobs
 from transforms.contents import Contents
-from transforms.hashing import hash_bytes
 from transforms.imaging.formats import is_image
-from transforms.imaging.prepare import open_image, prepare_source
 from transforms.name_list import MatchNames
 from transforms.output.example import Columns
 from transforms.regroup import Each, Merge
-from transforms.scan import Findings, scan_files
+from transforms.scan import Findings
 from transforms.vocabulary import BuildVocabulary
 
 from ..file_job import FileJob, each_table
 from ..job import Run
+from .convert import convert_images
 from .fit import Labeling, Survey, describe
 from .ids import read_fixed_ids, reject_unknown, tokens_in
 from .labels import Labeler, is_test, label_file_columns, read_label_file, take_file_labels
@@ -64,20 +63,10 @@ class ImagesJob(FileJob[ImagesOptions]):
         return files
 
     def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
-        resize, verify = self.options.resizing, not self.options.no_verify
-
-        def convert(path: bytes, data: bytes) -> tuple[int, Blob, tuple[int, int], str | None]:
-            source = open_image(data)
-            stored, reason = prepare_source(source, resize, verify)
-            content = hash_bytes(data)  # of the file, so that resizing moves no image to another split
-            if reason is None:
-                return content, (path, 0, len(data), content), source.upright_size, None
-            return content, findings.store(stored), open_image(stored).upright_size, reason
-
-        usable, results = scan_files(tasks, findings, convert)
-        if not results:
+        usable, images = convert_images(tasks, findings, self.options.resizing, not self.options.no_verify)
+        if not images:
             return None
-        contents, blobs, sizes, reasons = zip(*results, strict=True)
+        contents, blobs, sizes, reasons, _ = zip(*images, strict=True)
         image, (width, height) = blob_column(blobs), np.array(sizes, np.int32).T
         own = {"image": image, "width": width, "height": height, "converted": pa.array(reasons, pa.string())}
         return self.examples(usable, contents, image.field("length"), **own)

@@ -1,11 +1,13 @@
 """The inside of a local worker process."""
 
+import collections
 import json
 import logging
 import os
 import shutil
 import signal
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn, TextIO
@@ -17,6 +19,10 @@ from apache_beam.runners.worker.sdk_worker import SdkHarness
 from transforms import progress
 from transforms.escaping import encodable
 
+from .sampling import without_sampling
+
+_REPORT_SECONDS = 0.2
+
 
 def serve(orders: int, events: int) -> NoReturn:
     """`orders` is a pipe that brings the socket's folder and then our id; `events` one that takes progress."""
@@ -26,16 +32,32 @@ def serve(orders: int, events: int) -> NoReturn:
         for name in ("apache_beam", "grpc"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         pa.set_cpu_count(1)  # each core has a worker of its own
-        progress.listener = lambda *event: os.write(events, json.dumps(event).encode() + b"\n")
+        progress.listener = _Reporter(events)
         lines = open(orders)  # noqa: SIM115  (open for as long as the process lives)
         folder, worker_id = json.loads(lines.readline()), lines.readline()
         watchdog = threading.Thread(target=_end_with_runner, args=(lines, folder))
         watchdog.start()
         if worker_id:
-            _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id)).run()
+            with without_sampling():
+                _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id)).run()
         watchdog.join()
     finally:
         os._exit(1)
+
+
+class _Reporter:
+    """Sends progress a few times a second, since each message takes a core from a worker."""
+
+    def __init__(self, events: int) -> None:
+        self._events = events
+        self._unsent: collections.Counter[str] = collections.Counter()
+        self._sent_at: dict[str, float] = {}
+
+    def __call__(self, phase: str, expected: int, done: int) -> None:
+        self._unsent[phase] += done
+        if expected or time.monotonic() > self._sent_at.get(phase, 0) + _REPORT_SECONDS:
+            os.write(self._events, json.dumps([phase, expected, self._unsent.pop(phase)]).encode() + b"\n")
+            self._sent_at[phase] = time.monotonic() if done else 0
 
 
 def _end_with_runner(orders: TextIO, folder: str) -> NoReturn:

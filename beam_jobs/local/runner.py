@@ -18,6 +18,7 @@ from transforms import progress
 from transforms.errors import UsageError
 from transforms.progress import Listener
 
+from .sampling import without_sampling
 from .workers import WorkerPool
 
 
@@ -54,6 +55,7 @@ def run_locally(
     options = _Options(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
     with contextlib.ExitStack() as stack:
         stack.enter_context(quiet_beam())
+        stack.enter_context(without_sampling())
         if workers == 1:
             stack.callback(setattr, progress, "listener", progress.listener)
             progress.listener, environment = listener, None

@@ -23,6 +23,7 @@ _UNUSED = (
     "redis",
     "tensorflow",
 )
+_YOUNG_OBJECTS = 50_000  # a scan makes a few for each file, and no cycles
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -49,6 +50,7 @@ def import_beam(runs_locally: bool) -> None:
         sys.meta_path.remove(hider)
         logging.disable(logging.NOTSET)
         gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
 
 

@@ -20,18 +20,18 @@ _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 
 class Jpeg(Source):
     reductions: tuple[int, ...] = (8, 4, 2)
-    _last: ClassVar[tuple[bytes, dict[str, Any]] | None] = None  # a header, and what was read from it
+    _last: ClassVar[dict[str, Any] | None] = None  # what the last header said
 
     def __init__(self, data: bytes) -> None:
         # Small files from one encoder have the same header, which takes a good part of their time to read.
-        if (last := Jpeg._last) and data.startswith(last[0]):
-            self.__dict__.update(last[1])
+        if (last := Jpeg._last) and data.startswith(last["header"]):
+            self.__dict__.update(last)
         else:
-            Jpeg._last = data[: self._read_header(data)], dict(self.__dict__)
+            self._read_header(data)
+            Jpeg._last = dict(self.__dict__)
         self.data = data
 
-    def _read_header(self, data: bytes) -> int:
-        """Gives the number of bytes that it looked at."""
+    def _read_header(self, data: bytes) -> None:
         frame = position = 0
         has_exif = False
         try:
@@ -49,6 +49,9 @@ class Jpeg(Source):
             self.height = data[frame + 5] << 8 | data[frame + 6]
             self.width = data[frame + 7] << 8 | data[frame + 8]
             self._channels = data[frame + 9]
+            self.frame_at, self.scan_at = frame, position
+            end = position + 2 + (data[position + 2] << 8 | data[position + 3])
+            self.header = data[: max(end, position + 5, frame + 10)]  # all before the coded pixels
         except (IndexError, ValueError):
             raise Unusable("truncated", "the JPEG ends within its header") from None
         if not frame:
@@ -59,7 +62,6 @@ class Jpeg(Source):
         if not self._is_common:
             self.reductions = ()
         check_decodable(self.width, self.height)
-        return max(position + 2, frame + 10)
 
     def obstacle(self) -> str | None:
         if self._channels == 4:

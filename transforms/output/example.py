@@ -18,6 +18,7 @@ from ..errors import DataError
 from ..schema import Feature, Schema
 
 Piece: TypeAlias = pa.BinaryArray | bytes  # for each row, or the same for all
+_TABLE_LENGTHS = 8192
 _LIST_TAGS = {"bytes": b"\x0a", "float32": b"\x12", "int64": b"\x1a"}
 _ARROW_TYPES = {"bytes": pa.binary(), "float32": pa.float32(), "int64": pa.int64()}
 
@@ -70,13 +71,22 @@ def feature_pieces(schema: Schema, columns: Columns) -> tuple[list[Piece], np.nd
 
 
 def by_length(lengths: np.ndarray, make: Callable[[int], bytes]) -> tuple[Piece, np.ndarray | int]:
-    """`make(length)` for each row, called once for each distinct length, and the lengths of the results."""
+    """`make(length)` for each row, from few calls, and the lengths of the results."""
     if len(lengths) == 0 or lengths.min() == lengths.max():
         header = make(int(lengths[0]) if len(lengths) else 0)
         return header, len(header)
-    coded = pa.array(lengths).dictionary_encode()
-    headers = pa.array([make(length) for length in coded.dictionary.to_pylist()], pa.binary()).take(coded.indices)
+    table_size = 1 << int(lengths.max()).bit_length()
+    if table_size <= min(16 * len(lengths), _TABLE_LENGTHS):  # many short rows, and most likely more to come
+        headers = _table(make, table_size).take(lengths)
+    else:
+        coded = pa.array(lengths).dictionary_encode()
+        headers = pa.array([make(length) for length in coded.dictionary.to_pylist()], pa.binary()).take(coded.indices)
     return headers, np.diff(offsets_of(headers))
+
+
+@functools.lru_cache(maxsize=1024)
+def _table(make: Callable[[int], bytes], size: int) -> pa.BinaryArray:
+    return pa.array(map(make, range(size)), pa.binary())
 
 
 def join(pieces: Sequence[Piece], lengths: np.ndarray) -> pa.BinaryArray:

@@ -72,8 +72,12 @@ def mask(checksum: _Checksum) -> _Checksum:
 def index_lines(offsets: np.ndarray) -> memoryview:
     """DALI's index: `offset length` for each record."""
     starts = pa.array(offsets[:-1]).cast(pa.string()).view(pa.binary())
-    lines = pc.binary_join_element_wise(starts, by_length(np.diff(offsets), b"%d\n".__mod__)[0], b" ")
+    lines = pc.binary_join_element_wise(starts, by_length(np.diff(offsets), _length_and_line_end)[0], b" ")
     return memoryview(lines.buffers()[2])[: offsets_of(lines)[-1]]
+
+
+def _length_and_line_end(length: int) -> bytes:
+    return b"%d\n" % length
 
 
 @functools.lru_cache(maxsize=4096)
