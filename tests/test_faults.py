@@ -17,9 +17,10 @@ from tests.support import ROOT, cli, command, image_bytes, put, put_images, requ
 
 # Runs the command line, and freezes its scan until the test has had its way.
 STALLING = """
-import pathlib, sys, time
+import pathlib, signal, sys, time
 from beam_jobs import cli
 from beam_jobs.images.job import ImagesJob
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 marker = pathlib.Path(sys.argv.pop(1))
 ImagesJob.scan = lambda *_: (marker.touch(), time.sleep(600))
 cli.main()
