@@ -1,10 +1,14 @@
 """What is particular to Flink, and to other runners that Beam reaches through a job server."""
 
 import contextlib
+import functools
 import os
 import shutil
+import threading
+import traceback
 from typing import Any
 
+import grpc
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, JobServerOptions, PipelineOptions, PortableOptions
 from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES
 
@@ -30,6 +34,8 @@ def prepare(runner: Any, job: Job, options: PipelineOptions, cleanup: contextlib
             return server
 
         runner.default_job_server = start_and_stop_later
+    if shares_our_process(options):
+        _ignore_hang_ups()
     cleanup.enter_context(quiet_beam())
 
 
@@ -61,3 +67,19 @@ def uses_stock_image(options: PipelineOptions) -> bool:
 
 def job_id(result: Any) -> str:
     return getattr(result, "_job_id", "")  # Beam has no public way to it
+
+
+@functools.cache
+def _ignore_hang_ups() -> None:
+    """The runner hangs up on a worker that it is done with, even after the job. Beam's threads print that as an error.
+
+    A connection that is lost too early fails the job all the same.
+    """
+    usual = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        in_beam = any("apache_beam" in frame.filename for frame in traceback.extract_tb(failure.exc_traceback))
+        if not (in_beam and isinstance(failure.exc_value, grpc.RpcError)):
+            usual(failure)
+
+    threading.excepthook = hook
