@@ -45,7 +45,7 @@ class Plan:
     empty: list[str]
 
     def order(self, table: pa.Table) -> np.ndarray:
-        return ranks(numbers(table, ID), self.seed, "order")
+        return _order(table, self.seed)
 
     def shard_numbers(self, table: pa.Table) -> np.ndarray:
         """-1 for an example that is left out."""
@@ -84,7 +84,7 @@ class PlanShards(beam.PTransform):
         def measure(rows: Rows, contents: Parcel[Contents]) -> list[_Census]:
             table = as_table(rows)
             weights = sizes(table, contents.value) if sizes else numbers(table, SIZE)
-            return [_Census.of(table, ranks(numbers(table, ID), seed, "order"), weights, contents.value.has_classes)]
+            return [_Census.of(table, _order(table, seed), weights, contents.value.has_classes)]
 
         return (
             examples
@@ -92,6 +92,10 @@ class PlanShards(beam.PTransform):
             | "Census" >> Merge(_Census.merge)
             | "Cut" >> Each(lambda census: [spool.parcel(_plan(census, layout, seed, spec))])
         )
+
+
+def _order(table: pa.Table, seed: int) -> np.ndarray:
+    return ranks(numbers(table, ID), seed, "order")
 
 
 def _by_split(table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:

@@ -80,7 +80,7 @@ def _publish(
         workspace.clean()
     else:
         reject_table = ledger.reject_table()
-        report = _report(about, plan.value, contents.value, ledger, merge_duplicates(duplicates))
+        report = _report(about, plan.value, contents.value, ledger, reject_table, merge_duplicates(duplicates))
         manifest = _manifest(about, plan.value, contents.value, sorted(receipts))
         _check_account(report, manifest)
         with staged_file(build, REJECTS) as rejects:
@@ -152,7 +152,9 @@ def _manifest(about: About, plan: Plan, contents: Contents, receipts: list[Recei
     )
 
 
-def _report(about: About, plan: Plan, contents: Contents, ledger: Ledger, duplicates: dict[str, Any]) -> dict[str, Any]:
+def _report(
+    about: About, plan: Plan, contents: Contents, ledger: Ledger, rejects: pa.Table, duplicates: dict[str, Any]
+) -> dict[str, Any]:
     splits: dict[str, Any] = {
         name: {"examples": split.examples} | ({"classes": split.classes} if contents.has_classes else {})
         for name, split in plan.splits.items()
@@ -162,7 +164,7 @@ def _report(about: About, plan: Plan, contents: Contents, ledger: Ledger, duplic
         for share, target in zip(spec.shares, spec.targets(divided), strict=True):
             if "count" in spec.kinds or about.settings.get("stratify"):
                 splits[share.name] |= {"target": target, "excess": max(0, splits[share.name]["examples"] - target)}
-    reasons = ledger.reject_table()["reason"].value_counts().to_pylist()
+    reasons = rejects["reason"].value_counts().to_pylist()
     return {
         "name": about.layout.name,
         "job": about.job,
