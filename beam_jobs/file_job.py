@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from transforms import columns as col
-from transforms.batch import Batch, Rows, Spool, as_table
+from transforms.batch import Batch, Rows, Spool
 from transforms.columns import decoded
 from transforms.errors import DataError, UsageError
-from transforms.hashing import combine, hash_column
+from transforms.hashing import combine, hash_column, hash_each
 from transforms.name_list import Entry, MatchNames, NameList, read_lines
 from transforms.regroup import Each
 
@@ -47,7 +47,7 @@ class FileJob(Job[FileOptionsT]):
         """The table that `scan` gives for usable `tasks`, from each one's content hash and payload size."""
         content = np.array(contents, np.uint64)
         table = col.only(tasks, "key", col.SOURCE, col.LABEL, col.GIVEN)
-        added = {col.ID: combine(hash_column(tasks["key"]), content)}
+        added = {col.ID: combine(hash_each(tasks["key"].cast(pa.binary()).to_pylist()), content)}
         added |= {col.CONTENT: content, col.SIZE: np.asarray(sizes, np.int64) + np.full(len(tasks), _RECORD_OVERHEAD)}
         if GROUP_NAME in tasks.column_names:
             added[col.GROUP] = hash_column(tasks[GROUP_NAME])
@@ -81,7 +81,7 @@ def each_table(change: Callable[..., pa.Table], spool: Spool, *sides: Any) -> be
     """A step that turns each batch into `change(table, *sides)`."""
 
     def step(rows: Rows, *values: Any) -> Iterator[Batch]:
-        yield spool.batch(change(as_table(rows), *values))
+        yield spool.revise(rows, lambda table: change(table, *values))
 
     return Each(step, *sides)
 

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from transforms.imaging.prepare import open_image, prepare_source
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -38,6 +40,10 @@ def image_bytes(seed, size=(12, 8), kind="PNG"):
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, kind)
     return buffer.getvalue()
+
+
+def prepare_image(data, resize=None, verify=True):
+    return prepare_source(open_image(data), resize, verify)
 
 
 def put(path, data):

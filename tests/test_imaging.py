@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from tests.support import prepare_image
 from transforms.errors import Unusable
 from transforms.imaging import png
 from transforms.imaging.formats import is_image
-from transforms.imaging.prepare import prepare_image
 from transforms.imaging.sizing import Resize, parse_size
 
 

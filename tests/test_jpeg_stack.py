@@ -1,6 +1,5 @@
 """Verifying JPEGs in stacks gives the verdicts that verifying them one by one does."""
 
-import contextlib
 import io
 import random
 
@@ -37,8 +36,10 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_sound_files_need_no_second_look(kind, monkeypatch):
-    monkeypatch.setattr(Jpeg, "verify", None)
-    assert list(jpeg_stack.unusable_among([Jpeg(data) for data in jpegs(70, (21, 35), **kind)])) == []
+    files, calls, read = list(jpegs(70, (21, 35), **kind)), [], jpeg_stack.read_strictly
+    monkeypatch.setattr(jpeg_stack, "read_strictly", lambda data: calls.append(read(data)))
+    assert list(jpeg_stack.unusable_among(Jpeg(files[0]), files)) == []
+    assert len(calls) == 2
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -46,14 +47,13 @@ def test_damage_is_judged_as_it_is_alone(kind):
     rng, faults = random.Random(0), 0
     sound = list(jpegs(10, (21, 35), **kind))
     for _ in range(300):
-        images, place = [Jpeg(data) for data in sound], rng.randrange(len(sound))
-        with contextlib.suppress(Unusable):
-            images[place] = Jpeg(damaged(sound[place], rng))
+        files, place = list(sound), rng.randrange(len(sound))
+        files[place] = damaged(sound[place], rng)
         try:
-            images[place].verify()
+            Jpeg(files[place]).verify()
             expected = []
         except Unusable as problem:
             expected = [(place, problem.reason)]
-        assert [(at, problem.reason) for at, problem in jpeg_stack.unusable_among(images)] == expected
+        assert [(at, problem.reason) for at, problem in jpeg_stack.unusable_among(Jpeg(sound[0]), files)] == expected
         faults += len(expected)
     assert faults > 100

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.support import prepare_image
 from transforms.errors import DataError, Unusable, UsageError
-from transforms.imaging.prepare import open_image, prepare_image
+from transforms.imaging.prepare import open_image
 from transforms.imaging.sizing import Resize
 from transforms.masks.align import align_mask
 from transforms.masks.classes import Classes, read_classes

@@ -7,7 +7,7 @@ table is written once, to a spool folder that all workers share, and only its ad
 import dataclasses
 import functools
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import pyarrow as pa
@@ -88,6 +88,16 @@ class Spool:
         """The same rows with more columns. The old ones are not copied."""
         batch = rows if isinstance(rows, Batch) else self.batch(as_table(rows))
         return Batch(batch.rows, batch.parts + self.batch(pa.table(columns)).parts)
+
+    def revise(self, rows: Rows, change: Callable[[pa.Table], pa.Table]) -> Batch:
+        """`change(table)`. Where that keeps the rows and only adds or replaces columns, the others are not copied."""
+        old = as_table(rows)
+        new = change(old)
+        if not isinstance(rows, Batch) or len(new) != len(old) or not set(old.column_names) <= set(new.column_names):
+            return self.batch(new)
+        kept = {name for name in old.column_names if new[name].equals(old[name])}
+        fresh = {name: new[name] for name in new.column_names if name not in kept}
+        return self.extend(rows, fresh) if fresh else rows
 
     def parcel(self, value: _T) -> Parcel[_T]:
         from apache_beam.internal.cloudpickle import cloudpickle  # can send the classes of a user's script

@@ -21,7 +21,7 @@ from .regroup import Each, Merge, Spread, split_by_key
 from .storage import Folder, Stat
 from .storage.objects import ObjectStore
 
-_BATCH_FILES = 8192
+_BATCH_FILES = 5000
 _PENDING_FILES = 500_000
 _SERIAL_ENTRIES = 50_000
 _WALKS = 256  # at most, from one folder

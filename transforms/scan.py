@@ -25,7 +25,7 @@ from .rejects import REJECT_COLUMNS, Ledger
 from .storage import Span
 
 _TASK_BYTES = 16 << 20
-_TASK_FILES = 4096
+_TASK_FILES = 6000  # a little more than a batch of the listing has, so that one of small files stays whole
 
 
 class Findings:
@@ -130,11 +130,16 @@ class _Scanner:
             table = table.filter(pc.invert(skipped))
         if not len(table):
             return
-        table = table.drop_columns([name for name in (SKIP, DETAIL, LINE) if name in table.column_names])
-        table = table.take(pc.sort_indices(table["key"]))
         size = int(numbers(table, "size").sum())
         progress.expect(progress.SCAN, size)
         hands = max(-(-size // _TASK_BYTES), -(-len(table) // _TASK_FILES))
+        marks = [name for name in (SKIP, DETAIL, LINE) if name in table.column_names]
+        is_sorted = not pc.less(table["key"][1:], table["key"][:-1]).combine_chunks().true_count
+        if hands == 1 and is_sorted and not marks and isinstance(rows, Batch):
+            yield rows
+            return
+        table = table.drop_columns(marks)
+        table = table if is_sorted else table.take(pc.sort_indices(table["key"]))
         if 8 * hands >= len(table):  # too few rows for hashes to come out even
             shares = np.arange(len(table)) % hands
         else:  # a byte is added, or these would be the very hashes that made the batch

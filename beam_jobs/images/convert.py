@@ -1,41 +1,68 @@
 """Pass one of the `images` job: checks each file, and converts it if need be."""
 
+import dataclasses
+
 import pyarrow as pa
 
 from transforms.blobs import Blob
 from transforms.columns import SOURCE
 from transforms.hashing import hash_bytes
 from transforms.imaging.jpeg import Jpeg
-from transforms.imaging.jpeg_stack import is_small, unusable_among
+from transforms.imaging.jpeg_stack import unusable_among
 from transforms.imaging.prepare import open_image, prepare_source
 from transforms.imaging.sizing import Resize, Size
 from transforms.scan import Findings, scan_files
 
-# The file's hash, the bytes to store, their size in pixels, why they were converted, and a JPEG yet to be verified.
-Image = tuple[int, Blob, Size, str | None, Jpeg | None]
+# The file's hash, the bytes to store, their size in pixels, and why they were converted.
+Image = tuple[int, Blob, Size, str | None]
+
+
+@dataclasses.dataclass
+class _Family:
+    """JPEGs with the same header, which need no conversion and are yet to be verified."""
+
+    model: Jpeg
+    size: Size
+    paths: list[bytes] = dataclasses.field(default_factory=list)
+    files: list[bytes] = dataclasses.field(default_factory=list)
 
 
 def convert_images(
     tasks: pa.Table, findings: Findings, resize: Resize | None, verify: bool
 ) -> tuple[pa.Table, list[Image]]:
     """The usable tasks and their results."""
+    families: dict[bytes, _Family] = {}
+    family: _Family | None = None
 
     def convert(path: bytes, data: bytes) -> Image:
-        source = open_image(data)
-        later = source if verify and type(source) is Jpeg and is_small(source) else None
-        stored, reason = prepare_source(source, resize, verify and not later)
+        nonlocal family
         content = hash_bytes(data)  # of the file, so that resizing moves no image to another split
-        if reason is None:
-            return content, (path, 0, len(data), content), (source.width, source.height), None, later
-        return content, findings.store(stored), open_image(stored).upright_size, reason, None
+        # Reading a header takes a good part of a small file's time, and it is most often the last file's.
+        if not (family and data.startswith(family.model.header)):
+            source = open_image(data)
+            stored, reason = prepare_source(source, resize, verify and not isinstance(source, Jpeg))
+            if reason:
+                return content, findings.store(stored), open_image(stored).upright_size, reason
+            if not isinstance(source, Jpeg):
+                return content, (path, 0, len(data), content), source.upright_size, None
+            family = families.setdefault(source.header, _Family(source, source.upright_size))
+        if verify:
+            family.paths.append(path)
+            family.files.append(data)
+        return content, (path, 0, len(data), content), family.size, None
 
     usable, images = scan_files(tasks, findings, convert)
-    waiting = {row: image[-1] for row, image in enumerate(images) if image[-1]}
-    rows = list(waiting)
-    problems = {rows[place]: problem for place, problem in unusable_among(list(waiting.values()))}
+    problems = {
+        alike.paths[place]: problem
+        for alike in families.values()
+        for place, problem in unusable_among(alike.model, alike.files)
+    }
     if not problems:
         return usable, images
-    for row, problem in problems.items():
-        findings.reject(usable[SOURCE][row].as_py(), problem.reason, problem.detail)
-    kept = [row for row in range(len(images)) if row not in problems]
+    kept = []
+    for row, path in enumerate(usable["path"].to_pylist()):
+        if problem := problems.get(path):
+            findings.reject(usable[SOURCE][row].as_py(), problem.reason, problem.detail)
+        else:
+            kept.append(row)
     return usable.take(pa.array(kept, pa.int64())), [images[row] for row in kept]

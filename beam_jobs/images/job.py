@@ -66,7 +66,7 @@ class ImagesJob(FileJob[ImagesOptions]):
         usable, images = convert_images(tasks, findings, self.options.resizing, not self.options.no_verify)
         if not images:
             return None
-        contents, blobs, sizes, reasons, _ = zip(*images, strict=True)
+        contents, blobs, sizes, reasons = zip(*images, strict=True)
         image, (width, height) = blob_column(blobs), np.array(sizes, np.int32).T
         own = {"image": image, "width": width, "height": height, "converted": pa.array(reasons, pa.string())}
         return self.examples(usable, contents, image.field("length"), **own)

@@ -1,6 +1,7 @@
 """The inside of a local worker process."""
 
 import collections
+import importlib
 import json
 import logging
 import os
@@ -19,9 +20,11 @@ from apache_beam.runners.worker.sdk_worker import SdkHarness
 from transforms import progress
 from transforms.escaping import encodable
 
-from .sampling import without_sampling
+from .shortcuts import shortcuts
 
 _REPORT_SECONDS = 0.2
+# Libraries load these on first use. A worker has time for them while the runner builds the graph.
+_NEEDED_LATER = ("grpc._channel", "numpy.ma", "pyarrow.acero")
 
 
 def serve(orders: int, events: int) -> NoReturn:
@@ -33,12 +36,14 @@ def serve(orders: int, events: int) -> NoReturn:
             logging.getLogger(name).setLevel(logging.CRITICAL)
         pa.set_cpu_count(1)  # each core has a worker of its own
         progress.listener = _Reporter(events)
+        for name in _NEEDED_LATER:
+            importlib.import_module(name)
         lines = open(orders)  # noqa: SIM115  (open for as long as the process lives)
         folder, worker_id = json.loads(lines.readline()), lines.readline()
         watchdog = threading.Thread(target=_end_with_runner, args=(lines, folder))
         watchdog.start()
         if worker_id:
-            with without_sampling():
+            with shortcuts():
                 _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id)).run()
         watchdog.join()
     finally:

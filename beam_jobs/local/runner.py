@@ -12,13 +12,13 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner, fn_runner
 
 from transforms import progress
 from transforms.errors import UsageError
 from transforms.progress import Listener
 
-from .sampling import without_sampling
+from .shortcuts import shortcuts
 from .workers import WorkerPool
 
 
@@ -30,6 +30,27 @@ class _Runner(FnApiRunner):
         """
         before = {stage: stage.must_follow & set(stages) for stage in stages}
         return super().run_stages(context, list(graphlib.TopologicalSorter(before).static_order()))
+
+    def _get_bundle_manager(self, context: Any) -> Any:
+        manager = super()._get_bundle_manager(context)
+        if isinstance(manager, fn_runner.ParallelBundleManager):
+            manager.__class__ = _BusyBundles
+        return manager
+
+
+class _BusyBundles(fn_runner.ParallelBundleManager):
+    """Starts no bundle that would get no input. Most stages have a single element, however many workers there are."""
+
+    def process_bundle(self, inputs: Any, *more: Any, **named: Any) -> Any:
+        parts = {name: buffer.partition(self.bundle_context_manager.num_workers) for name, buffer in inputs.items()}
+        busy = [number for some in parts.values() for number, part in enumerate(some) if any(part)]
+        self._num_workers = 1 + max(busy, default=0)
+        return super().process_bundle({name: _Parts(some) for name, some in parts.items()}, *more, **named)
+
+
+class _Parts(list):
+    def partition(self, count: int) -> list[list[bytes]]:
+        return self[:count]
 
 
 class _Options(PipelineOptions):
@@ -55,7 +76,7 @@ def run_locally(
     options = _Options(list(beam_flags), direct_num_workers=workers, pipeline_type_check=False)
     with contextlib.ExitStack() as stack:
         stack.enter_context(quiet_beam())
-        stack.enter_context(without_sampling())
+        stack.enter_context(shortcuts())
         if workers == 1:
             stack.callback(setattr, progress, "listener", progress.listener)
             progress.listener, environment = listener, None

@@ -1,7 +1,5 @@
 """JPEG, through libjpeg-turbo."""
 
-from typing import Any, ClassVar
-
 import numpy as np
 import simplejpeg
 
@@ -20,18 +18,9 @@ _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
 
 class Jpeg(Source):
     reductions: tuple[int, ...] = (8, 4, 2)
-    _last: ClassVar[dict[str, Any] | None] = None  # what the last header said
 
     def __init__(self, data: bytes) -> None:
-        # Small files from one encoder have the same header, which takes a good part of their time to read.
-        if (last := Jpeg._last) and data.startswith(last["header"]):
-            self.__dict__.update(last)
-        else:
-            self._read_header(data)
-            Jpeg._last = dict(self.__dict__)
         self.data = data
-
-    def _read_header(self, data: bytes) -> None:
         frame = position = 0
         has_exif = False
         try:
@@ -69,9 +58,8 @@ class Jpeg(Source):
         return None if self._is_common else "rare_jpeg"
 
     def verify(self) -> None:
-        # Grey at an eighth of the size still reads every coefficient, and skips nearly all else.
         try:
-            simplejpeg.decode_jpeg(self.data, "GRAY", True, True, 1, 1)
+            read_strictly(self.data)
         except ValueError as error:
             self._decode_leniently(error, 8)
 
@@ -100,6 +88,11 @@ class Jpeg(Source):
         from .other import OtherImage
 
         return OtherImage(self.data, "JPEG").decode(reduction)
+
+
+def read_strictly(data: bytes) -> None:
+    """Raises ValueError at any flaw. Grey at an eighth of the size reads every coefficient, and does little else."""
+    simplejpeg.decode_jpeg(data, "GRAY", True, True, 1, 1)
 
 
 def encode(pixels: np.ndarray, quality: int, subsampling: str) -> bytes:

@@ -1,59 +1,54 @@
-"""Verifies many small JPEGs in one call, since setting up the decoder takes a third of the time of each.
+"""Verifies JPEGs that share a header, as files from one encoder do.
 
-Files with the same header are stacked into one tall image, each as one restart interval of it. The decoder then
-insists that every file holds exactly the blocks of a whole picture.
+Setting up the decoder takes a third of the time of a small one. So those are stacked into one tall image, each as one
+restart interval of it. The decoder then insists that every file holds exactly the blocks of a whole picture.
 """
 
-import collections
 import functools
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
 
-import simplejpeg
-
 from ..errors import Unusable
-from .jpeg import Jpeg
+from .jpeg import Jpeg, read_strictly
 
-_SMALL_BYTES = 8192
-_STACK_FILES = 64
+_STACK_FILES, _STACK_BYTES = 64, 512 << 10
 _MOST = 65_500  # rows of an image, and blocks of a restart interval
 _BASELINE, _RESTART_INTERVAL, _END = 0xC0, b"\xff\xdd", b"\xff\xd9"
 _RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
 
-def is_small(image: Jpeg) -> bool:
-    return len(image.data) <= _SMALL_BYTES
+def unusable_among(model: Jpeg, files: Sequence[bytes]) -> Iterator[tuple[int, Unusable]]:
+    """The place and the fault of each file whose `verify` fails. All start with the model's header."""
+    for start in range(0, len(files), _STACK_FILES):
+        some = files[start : start + _STACK_FILES]
+        if (stack := _stack(model, some)) and _is_flawless(stack):
+            continue
+        for place, data in enumerate(some, start):
+            try:
+                if not _is_flawless(data):
+                    Jpeg(data).verify()
+            except Unusable as problem:
+                yield place, problem
 
 
-def unusable_among(images: Sequence[Jpeg]) -> Iterator[tuple[int, Unusable]]:
-    """The place and the fault of each image whose `verify` fails."""
-    by_header = collections.defaultdict(list)
-    for place, image in enumerate(images):
-        by_header[image.header].append(place)
-    for places in by_header.values():
-        for start in range(0, len(places), _STACK_FILES):
-            some = places[start : start + _STACK_FILES]
-            if len(some) == 1 or not _decodes_as_stack([images[place] for place in some]):
-                for place in some:
-                    try:
-                        images[place].verify()
-                    except Unusable as problem:
-                        yield place, problem
-
-
-def _decodes_as_stack(images: list[Jpeg]) -> bool:
-    first = images[0]
-    header = _tall_header(first.header, first.frame_at, first.scan_at, len(images))
-    if header is None or not all(image.data.endswith(_END) for image in images):
-        return False
-    scans = (image.data[len(first.header) : -len(_END)] for image in images)
-    *parts, _ = itertools.chain.from_iterable(zip(scans, itertools.cycle(_RESTARTS)))
+def _is_flawless(data: bytes) -> bool:
     try:
-        simplejpeg.decode_jpeg(b"".join([header, *parts, _END]), "GRAY", True, True, 1, 1)
+        read_strictly(data)
     except ValueError:
         return False
     return True
+
+
+def _stack(model: Jpeg, files: Sequence[bytes]) -> bytes | None:
+    if len(files) == 1 or sum(map(len, files)) > _STACK_BYTES:
+        return None
+    header = _tall_header(model.header, model.frame_at, model.scan_at, len(files))
+    if header is None or not all(map(bytes.endswith, files, itertools.repeat(_END))):
+        return None
+    scan = slice(len(model.header), -len(_END))
+    *parts, _ = itertools.chain.from_iterable(zip([data[scan] for data in files], itertools.cycle(_RESTARTS)))
+    return b"".join([header, *parts, _END])
 
 
 @functools.lru_cache(maxsize=16)

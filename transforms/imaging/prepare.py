@@ -25,16 +25,11 @@ def open_image(data: bytes) -> Source:
     return OtherImage(data)
 
 
-def prepare_image(data: bytes, resize: Resize | None = None, verify: bool = True) -> tuple[bytes, str | None]:
-    """The bytes to store and, if they are not `data` itself, a short code that says why. Raises Unusable.
+def prepare_source(source: Source, resize: Resize | None = None, verify: bool = True) -> tuple[bytes, str | None]:
+    """The bytes to store and, if they are not the file's own, a short code that says why. Raises Unusable.
 
     Without `verify`, a file that needs no conversion is judged by its header alone.
     """
-    return prepare_source(open_image(data), resize, verify)
-
-
-def prepare_source(source: Source, resize: Resize | None = None, verify: bool = True) -> tuple[bytes, str | None]:
-    """`prepare_image`, for a caller that needs the header too."""
     layout = resize.layout(*source.upright_size) if resize else None
     if layout:
         check_storable(*layout.canvas)

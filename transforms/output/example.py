@@ -6,6 +6,7 @@ piece is made for all rows at once, and Arrow joins them with one copy.
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -131,6 +132,10 @@ def _as_arrow(feature: Feature, column: Any) -> pa.Array:
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if isinstance(column, list):
+        if feature.dtype == "bytes" and not feature.shape and set(map(type, column)) == {bytes}:
+            # Arrow would copy them again each time that its buffer grows.
+            ends = np.fromiter(itertools.accumulate(map(len, column), initial=0), np.int32, len(column) + 1)
+            return _binary(ends, b"".join(column))
         kind = _ARROW_TYPES[feature.dtype]
         return pa.array(column, pa.list_(kind) if feature.shape else kind)
     return column if isinstance(column, pa.Array) else pa.array(column)
