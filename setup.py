@@ -28,6 +28,7 @@ setup(
         "simplejpeg>=1.9",
         "tqdm>=4.66",
         "xxhash>=3.5",
+        "zlib-ng>=1",
     ],
     extras_require={
         "tf": ["tensorflow>=2.21,<2.22", "tensorflow-transform>=1.21,<1.22"],

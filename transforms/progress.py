@@ -1,5 +1,6 @@
 """How far each phase has come: as Beam metrics on any runner, and live to a listener on this machine."""
 
+import functools
 from collections.abc import Callable
 
 from apache_beam.metrics import Metrics
@@ -9,6 +10,7 @@ SCAN, WRITE = "scanned_bytes", "written_examples"
 
 Listener = Callable[[str, int, int], object]  # takes a phase, more work to do in it, and more work done
 listener: Listener | None = None
+_counter = functools.cache(Metrics.counter)
 
 
 def expect(phase: str, amount: int) -> None:
@@ -24,4 +26,4 @@ def advance(phase: str, amount: int) -> None:
 
 
 def count(name: str, amount: int) -> None:
-    Metrics.counter(NAMESPACE, name).inc(amount)
+    _counter(NAMESPACE, name).inc(amount)

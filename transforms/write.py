@@ -81,18 +81,21 @@ class RecordWriter:
     compression: str | None = None
 
     def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
-        with contextlib.ExitStack() as stack:
-            records = stack.enter_context(staged_file(build, shard.path, self.compression))
-            # Offsets are of no use in a compressed file.
-            index = None if self.compression else stack.enter_context(staged_file(build, f"index/{shard.path}.idx"))
+        offsets = [np.zeros(1, np.int64)]
+        with staged_file(build, shard.path, self.compression) as records:
             for part in slices(rows, max(_SLICE_BYTES, _SLICE_BYTES_PER_FEATURE * len(contents.schema))):
-                data, offsets = encode_records(contents.schema, self.encode(part, contents))
-                if index:
-                    index.write(index_lines(offsets.astype(np.int64) + records.size))
+                data, bounds = encode_records(contents.schema, self.encode(part, contents))
+                offsets.append(bounds[1:] + offsets[-1][-1])
                 records.write(data)
                 progress.advance(progress.WRITE, len(part))
-        entry = records.entry | {"examples": len(rows)} | ({"index": index.path} if index else {})
-        return Receipt(number, len(rows), entry, [index.entry] if index else [])
+        entry = records.entry | {"examples": len(rows)}
+        if self.compression:  # offsets are of no use in a compressed file
+            return Receipt(number, len(rows), entry, [])
+        with staged_file(build, f"index/{shard.path}.idx") as index:
+            whole = np.concatenate(offsets)
+            for start in range(0, len(rows), _SLICE_ROWS):
+                index.write(index_lines(whole[start : start + _SLICE_ROWS + 1]))
+        return Receipt(number, len(rows), entry | {"index": index.path}, [index.entry])
 
 
 def slices(rows: pa.Table, size: int = _SLICE_BYTES) -> Iterator[pa.Table]:

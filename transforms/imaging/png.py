@@ -1,6 +1,7 @@
-"""PNG, through Wuffs and libdeflate, which are two to four times as fast as libpng and zlib."""
+"""PNG, through Wuffs, libdeflate and zlib-ng, which are two to four times as fast as libpng and zlib."""
 
 import functools
+import itertools
 import struct
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ import deflate
 import numpy as np
 import pywuffs
 from pywuffs.aux import ImageDecoder, ImageDecoderConfig
+from zlib_ng import zlib_ng
 
 from ..errors import Unusable
 from . import exif
@@ -23,8 +25,7 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), PALETTE: (1, 2, 4, 8), GREY_ALP
 _HEADER = struct.Struct(">IIBBBBB")
 _CHUNK_START = struct.Struct(">I4s")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_FILTERS, _FILTER_UP = bytes(range(5)), 2
-_LEVEL = 2  # on masks, twice as fast as level 1
+_NONE, _SUB, _UP, _AVERAGE, _PAETH = _FILTERS = bytes(range(5))
 
 
 class Png(Source):
@@ -100,24 +101,25 @@ class Png(Source):
         return b"".join([chunk[8:-4] for chunk in self._chunks.get(name, ())])
 
     def _read_chunks(self) -> None:
-        view, position, name = memoryview(self.data), len(SIGNATURE), b""
+        view, size, chunks = memoryview(self.data), len(self.data), self._chunks
+        position, name = len(SIGNATURE), b""
         while name != b"IEND":
-            if position + 12 > len(view):
+            if position + 12 > size:
                 raise Unusable("truncated", "the PNG is cut short")
             previous = name
             length, name = _CHUNK_START.unpack_from(view, position)
-            chunk = view[position : position + length + 12]
-            position += length + 12
+            chunk = view[position : (position := position + length + 12)]
             if not name.isalpha():
                 raise Unusable("corrupt", "the PNG's chunks are damaged")
-            if position > len(view):
+            if position > size:
                 raise Unusable("truncated", "the PNG is cut short")
             if name in _PIXEL_CHUNKS:
                 if deflate.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
                     raise Unusable("corrupt", f"the PNG's {name.decode()} chunk fails its checksum")
-                if b"IDAT" in self._chunks and name != b"IEND" and not name == previous == b"IDAT":
-                    self._is_orderly = False
-                self._chunks.setdefault(name, []).append(chunk)
+                if not name == previous == b"IDAT":
+                    self._is_orderly &= b"IDAT" not in chunks or name == b"IEND"
+                    same = chunks.setdefault(name, [])
+                same.append(chunk)
             elif name[:1].isupper():
                 raise Unusable("unsupported", f"the PNG needs the extension {name.decode()}, which cannot be read")
             elif name == b"eXIf":
@@ -131,10 +133,12 @@ def encode(pixels: np.ndarray) -> bytes:
     height, width = pixels.shape[:2]
     flat = pixels.reshape(height, -1)
     rows = np.empty((height, 1 + flat.shape[1]), np.uint8)
-    rows[:, 0] = _FILTER_UP
+    rows[:, 0] = _UP
     rows[0, 1:] = flat[0]
     np.subtract(flat[1:], flat[:-1], out=rows[1:, 1:])
-    return _file(width, height, GREY if pixels.ndim == 2 else RGB, deflate.zlib_compress(rows, _LEVEL))
+    # Runs are quick to find, suit masks and scans, and need no hash table, so no CPU gives other bytes.
+    packer = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
+    return _file(width, height, GREY if pixels.ndim == 2 else RGB, packer.compress(rows.data) + packer.flush())
 
 
 def decode_stack(images: Sequence[Png]) -> np.ndarray:
@@ -143,10 +147,17 @@ def decode_stack(images: Sequence[Png]) -> np.ndarray:
     Small ones decode much faster when libdeflate inflates them, and Wuffs unfilters them as one tall image.
     """
     width, height = images[0].width, images[0].height
-    above = bytes(1 + width)  # filters expect zeros above an image's first row
-    rows = b"".join([part for image in images for part in (above, image.filtered_rows())])
-    tall = _file(width, (1 + height) * len(images), GREY, deflate.zlib_compress(rows, 0))
-    return _decode(tall, "Y").reshape(len(images), 1 + height, width)[:, 1:]
+    rows = b"".join([_detached(image.filtered_rows(), width) for image in images])
+    tall = _file(width, height * len(images), GREY, deflate.zlib_compress(rows, 0))
+    return _decode(tall, "Y").reshape(len(images), height, width)
+
+
+def _detached(rows: bytearray, width: int) -> bytearray:
+    """Gives the first row a filter that does not look at the row above, where it expects zeros."""
+    if rows[0] == _AVERAGE:
+        rows[1 : 1 + width] = itertools.accumulate(rows[1 : 1 + width], lambda left, rest: left // 2 + rest & 0xFF)
+    rows[0] = _SUB if rows[0] in (_SUB, _PAETH) else _NONE
+    return rows
 
 
 def _file(width: int, height: int, kind: int, compressed: bytes | bytearray) -> bytes:

@@ -84,7 +84,7 @@ class Workspace:
         # run.json repeats the names, so that they are known as ours even if the manifest is lost.
         run = new_manifest(digest=build.digest, **run, files=names)
         plan = new_manifest(manifest=manifest, run=run, stale=sorted(self._published() - {*names, MANIFEST, RUN}))
-        storage.write(self.work("publish.json"), storage.json_bytes(plan), self.work("stage"))
+        storage.write(self.work("publish.json"), storage.json_bytes(plan, None), self.work("stage"))
         self._carry_out(plan)
         self.clean()
 
