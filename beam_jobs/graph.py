@@ -1,5 +1,6 @@
 """The one graph of every job, on every runner: list, scan, split, fit, plan, write, publish."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,10 +13,11 @@ from transforms.hashing import digest
 from transforms.listing import Inventory, ListFiles
 from transforms.output.manifest import MANIFEST, REPORT
 from transforms.output.workspace import Build, Workspace
-from transforms.plan import PlanShards
+from transforms.plan import Plan, PlanShards
 from transforms.publish import About, Publish
 from transforms.regroup import Each, only_if
 from transforms.rejects import Ledger, check_rejects
+from transforms.remember import Remember
 from transforms.scan import Scan
 from transforms.split import AssignSplits
 from transforms.write import WriteShards
@@ -42,7 +44,9 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
     run = Run(build, context, spool)
     tasks = job.select(files | "UnlessUpToDate" >> only_if(build), run)
 
-    scan = Scan(job.scan, context, folder=workspace.work("scan"), settings=scan_settings, spool=spool)
+    scan = Scan(
+        job.scan, context, folder=workspace.work("scan"), settings=scan_settings, spool=spool, task_bytes=job.task_bytes
+    )
     examples, ledger = job.screen((thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan, run)
     ledger = build | "Account" >> Each(
         lambda _, found, ledgers: [_account(job, found, ledgers)],
@@ -53,13 +57,14 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
 
     examples |= "Split" >> AssignSplits(job.split, seed=seed, stratify=bool(options.stratify), spool=spool)
     contents = job.fit(examples, run) | "PackContents" >> Each(lambda fitted: [spool.parcel(fitted)])
-    plan = examples | "Plan" >> PlanShards(
-        contents, about.layout, seed=seed, spec=job.split, sizes=job.record_sizes, spool=spool
+    planner = PlanShards(contents, about.layout, seed=seed, spec=job.split, sizes=job.record_sizes, spool=spool)
+    plan = examples | Remember(
+        "Plan", planner, build, lambda parcel: parcel.value.to_json(), lambda saved: spool.parcel(Plan.from_json(saved))
     )
     receipts = examples | "Write" >> WriteShards(
         job.writer(), plan, contents, build, sizes=job.record_sizes, spool=spool
     )
-    duplicates = examples | "Duplicates" >> FindDuplicates(spool)
+    duplicates = examples | Remember("Duplicates", FindDuplicates(spool), build, dict, OrderedDict)
     published = build | "Publish" >> Publish(
         about, receipts=receipts, plan=plan, contents=contents, ledger=ledger, duplicates=duplicates
     )

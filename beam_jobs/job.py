@@ -14,7 +14,7 @@ from transforms.columns import SIZE, numbers
 from transforms.contents import Contents
 from transforms.output.example import Columns
 from transforms.regroup import Each
-from transforms.scan import Findings, Scanned
+from transforms.scan import TASK_BYTES, Findings, Scanned
 from transforms.split_spec import SplitSpec
 from transforms.write import RecordWriter, ShardWriter
 
@@ -44,6 +44,7 @@ class Job(abc.ABC, Generic[OptionsT]):
     name: ClassVar[str]
     options_type: ClassVar[type[Options]] = Options
     default_split: ClassVar[str] = "train=0.9,test=0.1"
+    task_bytes: ClassVar[int] = TASK_BYTES  # of input for one scan. Less spreads a slow scan more evenly.
 
     def __init__(self, options: OptionsT) -> None:
         self.options = options

@@ -5,10 +5,12 @@ import os
 import shutil
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.support import image_bytes, put, put_images, read_examples, read_json, shard_bytes, shard_paths, snapshot
-from transforms import plan, storage
+from transforms import duplicates, plan, regroup, storage
+from transforms.batch import gather
 from transforms.errors import DataError, ShardwrightError, UsageError
 from transforms.settings import Layout, dataset_name, parse_bytes
 from transforms.storage.local import LocalStore
@@ -53,6 +55,11 @@ def test_cuts_do_not_depend_on_merging_and_leave_no_shard_empty(seed):
     assert len(sizes) == min(layout.shards, rows)
     assert sizes.min() > 0
     assert is_skewed or sizes.max() - sizes.min() < 1000
+
+    made = plan.Plan(0, {"train": plan.SplitPlan(rows, {}, 3, found)}, [], 0, [])
+    table = pa.table({"_id": places.astype(np.uint64), "_split": pa.array(["train"] * rows).dictionary_encode()})
+    expected = 3 + np.searchsorted(found, made.order(table), "right")
+    assert np.array_equal(plan.Plan.from_json(made.to_json()).shard_numbers(table), expected)
 
 
 @pytest.mark.parametrize(
@@ -208,7 +215,9 @@ def test_a_publish_cut_short_at_every_step_is_finished_by_the_rerun(build, sourc
         assert not (state / "_work").exists()
 
 
-def test_finished_shards_are_reused(build, source, tmp_path, monkeypatch):
+def test_the_plan_and_finished_shards_are_reused(build, source, tmp_path, monkeypatch):
+    for name in (b"a/twin\xff.png", b"b/twin.png"):
+        put(source / os.fsdecode(name), image_bytes(0))
     created, create = [], LocalStore.create
 
     def failing_once(self, path, scratch=None):
@@ -222,8 +231,15 @@ def test_finished_shards_are_reused(build, source, tmp_path, monkeypatch):
     options = {"output": tmp_path / "out", "split": "train=rest", "shards": 4}
     with pytest.raises(ShardwrightError, match="No space left on device"):
         build("images", source, **options)
-    build("images", source, **options)
+    shuffled = []
+    with monkeypatch.context() as patch:
+        patch.setattr(plan._Census, "of", None)
+        patch.setattr(duplicates, "find_duplicates", None)
+        patch.setattr(regroup, "gather", lambda batches: shuffled.append(table := gather(batches)) or table)
+        output = build("images", source, **options)
     assert created[4:] == [created[3]]
+    assert list(map(len, shuffled)) == counts(output)[3:]
+    assert snapshot(output) == snapshot(build("images", source, split="train=rest", shards=4))
 
 
 def test_reading_many_files_keeps_order_around_missing_ones(tmp_path):

@@ -46,3 +46,7 @@ class Receipt(NamedTuple):
     shard: dict[str, Any] | None  # its manifest entry; None where the examples are files of their own
     files: list[dict[str, Any]]  # the entries of all other files, such as the index
     samples: Sequence[dict[str, str]] = ()  # where examples are files: the paths of a few, by feature, for the report
+
+    @property
+    def entries(self) -> list[dict[str, Any]]:
+        return [*self.files, *filter(None, [self.shard])]

@@ -2,14 +2,14 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from . import progress
 from .batch import INLINE, Parcel, Rows, Spool, as_table
 from .columns import ID, LABEL, SIZE, SPLIT, numbers
 from .contents import Contents
@@ -35,6 +35,9 @@ class SplitPlan(NamedTuple):
     first_shard: int
     starts: np.ndarray  # the first rank of each shard but the first
 
+    def shards_at(self, ranks: np.ndarray) -> np.ndarray:
+        return (self.first_shard + np.searchsorted(self.starts, ranks, "right")).astype(np.int32)
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
@@ -43,6 +46,16 @@ class Plan:
     shards: list[Shard]
     left_out: int
     empty: list[str]
+
+    def to_json(self) -> list[Any]:
+        splits = {name: (*split[:-1], split.starts.tolist()) for name, split in self.splits.items()}
+        return [self.seed, splits, self.shards, self.left_out, self.empty]
+
+    @staticmethod
+    def from_json(fields: list[Any]) -> "Plan":
+        seed, splits, shards, left_out, empty = fields
+        plans = {name: SplitPlan._make([*rest, np.array(starts, np.int64)]) for name, (*rest, starts) in splits.items()}
+        return Plan(seed, plans, list(map(Shard._make, shards)), left_out, empty)
 
     def order(self, table: pa.Table) -> np.ndarray:
         return _order(table, self.seed)
@@ -53,8 +66,17 @@ class Plan:
         for name, chosen in _by_split(table):
             if name in self.splits:
                 split = self.splits[name]
-                np.copyto(shards, split.first_shard + np.searchsorted(split.starts, order, "right"), where=chosen)
+                if split.examples > _BINS:
+                    np.copyto(shards, self._shards_by_bin[name].take(order >> _SHIFT), where=chosen)
+                else:
+                    shards[chosen] = split.shards_at(order[chosen])
         return shards
+
+    @functools.cached_property
+    def _shards_by_bin(self) -> dict[str, np.ndarray]:
+        """A large split is cut between bins, and looking those up is far quicker than a search."""
+        firsts = np.arange(_BINS) << _SHIFT
+        return {name: split.shards_at(firsts) for name, split in self.splits.items() if split.examples > _BINS}
 
 
 class PlanShards(beam.PTransform):
@@ -178,7 +200,6 @@ def _plan(census: _Census, layout: Layout, seed: int, spec: SplitSpec | None) ->
         shards += [Shard(name, layout.file_name(name, index, len(starts) + 1)) for index in range(len(starts) + 1)]
     if len({shard.path for shard in shards}) < len(shards):
         raise UsageError(f"--file-template {layout.template} gives several shards one name; it needs {{split}}")
-    progress.expect(progress.WRITE, sum(counts.values()))
     return Plan(seed, splits, shards, census.left_out, sorted(name for name in counts if not counts[name]))
 
 

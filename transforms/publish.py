@@ -79,9 +79,10 @@ def _publish(
     if workspace.holds(build.digest):  # the runner is replaying this step
         workspace.clean()
     else:
+        receipts = sorted({receipt.number: receipt for receipt in receipts}.values())  # a retry may bring one twice
         reject_table = ledger.reject_table()
         report = _report(about, plan.value, contents.value, ledger, reject_table, merge_duplicates(duplicates))
-        manifest = _manifest(about, plan.value, contents.value, sorted(receipts))
+        manifest = _manifest(about, plan.value, contents.value, receipts)
         _check_account(report, manifest)
         with staged_file(build, REJECTS) as rejects:
             for line in reject_lines(reject_table):
@@ -108,7 +109,7 @@ class _Staged(StoredDataset):
     def __init__(self, build: Build, manifest: dict[str, Any], plan: Plan, receipts: list[Receipt]) -> None:
         super().__init__(build.workspace.output, manifest)
         self._build = build
-        self._sample_files = {plan.shards[r.number].split: r.samples for r in sorted(receipts, reverse=True)}
+        self._sample_files = {plan.shards[r.number].split: r.samples for r in reversed(receipts)}
 
     def samples(self, split: str, count: int) -> Iterator[dict[str, Values]]:
         yield from super().samples(split, count)

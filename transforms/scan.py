@@ -24,7 +24,7 @@ from .regroup import Each, Merge, Spread, split_by_key
 from .rejects import REJECT_COLUMNS, Ledger
 from .storage import Span
 
-_TASK_BYTES = 16 << 20
+TASK_BYTES = 16 << 20
 _TASK_FILES = 6000  # a little more than a batch of the listing has, so that one of small files stays whole
 
 
@@ -99,9 +99,10 @@ class Scan(beam.PTransform):
         folder: str,
         settings: str,
         spool: Spool,
+        task_bytes: int = TASK_BYTES,
     ) -> None:
         super().__init__()
-        self._scanner = _Scanner(scan, folder, settings, spool)
+        self._scanner = _Scanner(scan, folder, settings, spool, task_bytes)
         self._context = beam.pvalue.AsSingleton(context)
 
     def expand(self, tasks: beam.PCollection) -> Scanned:
@@ -121,6 +122,7 @@ class _Scanner:
     folder: str
     settings: str
     spool: Spool
+    task_bytes: int
 
     def cut(self, rows: Rows) -> Iterator[Batch | Ledger]:
         table = as_table(rows)
@@ -132,7 +134,7 @@ class _Scanner:
             return
         size = int(numbers(table, "size").sum())
         progress.expect(progress.SCAN, size)
-        hands = max(-(-size // _TASK_BYTES), -(-len(table) // _TASK_FILES))
+        hands = max(-(-size // self.task_bytes), -(-len(table) // _TASK_FILES))
         marks = [name for name in (SKIP, DETAIL, LINE) if name in table.column_names]
         is_sorted = not pc.less(table["key"][1:], table["key"][:-1]).combine_chunks().true_count
         if hands == 1 and is_sorted and not marks and isinstance(rows, Batch):

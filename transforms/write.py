@@ -51,6 +51,7 @@ class WriteShards(beam.PTransform):
     ) -> None:
         super().__init__()
         self._writer, self._sizes, self._spool = writer, sizes, spool
+        self._plan, self._build = plan, build
         self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, build)]
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
@@ -60,17 +61,23 @@ class WriteShards(beam.PTransform):
             pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
         ) -> list[Receipt]:
             number, rows = pair
-            receipt = build.saved_receipt(number)
-            if receipt:
-                progress.advance(progress.WRITE, receipt.examples)
-            else:
-                rows = _in_order(rows, plan.value)
-                rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
-                receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
-                build.save_receipt(receipt)
+            if saved := build.saved_receipts([number]):  # the runner is repeating a bundle
+                return saved
+            rows = _in_order(rows, plan.value)
+            rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
+            receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
+            build.save_receipt(receipt)
             return [receipt]
 
-        return examples | Regroup(_by_shard, self._sides[0], spool=self._spool) | "Write" >> Each(write, *self._sides)
+        self._plan | "Expect" >> Each(_expect)
+        staged = self._build | "Staged" >> Each(lambda build: [build.saved_receipts()])
+        finished = staged | "Numbers" >> Each(lambda receipts: [np.array([r.number for r in receipts], np.int32)])
+        written = (
+            examples
+            | Regroup(_by_shard, self._sides[0], beam.pvalue.AsSingleton(finished), spool=self._spool)
+            | "Write" >> Each(write, *self._sides)
+        )
+        return (staged | "Receipts" >> Each(iter), written) | beam.Flatten()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,12 +152,22 @@ def stage(build: Build, path: str, data: bytes | memoryview) -> dict[str, Any]:
     return file.entry
 
 
-def _by_shard(rows: Rows, plan: Parcel[Plan]) -> Keyed:
+def _expect(plan: Parcel[Plan]) -> list[None]:
+    progress.expect(progress.WRITE, sum(split.examples for split in plan.value.splits.values()))
+    return []
+
+
+def _by_shard(rows: Rows, plan: Parcel[Plan], finished: np.ndarray) -> Keyed:
     table = as_table(rows)
-    shards = plan.value.shard_numbers(table)
-    has_left_out = table[SPLIT].null_count
+    shards, left_out = plan.value.shard_numbers(table), table[SPLIT].null_count
     table = table.drop_columns([name for name in _SPENT_COLUMNS if name in table.column_names])
-    return (table.filter(shards >= 0), shards[shards >= 0]) if has_left_out else (table, shards)
+    if not left_out and not len(finished):
+        return table, shards
+    is_open = np.ones(len(plan.value.shards) + 1, bool)
+    is_open[finished] = is_open[-1] = False
+    wanted = is_open[shards]
+    progress.advance(progress.WRITE, len(table) - left_out - int(wanted.sum()))
+    return table.filter(wanted), shards[wanted]
 
 
 def _in_order(rows: pa.Table, plan: Plan) -> pa.Table:

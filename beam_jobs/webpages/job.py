@@ -33,6 +33,7 @@ class WebpagesJob(FileJob[WebpagesOptions]):
     name = "webpages"
     options_type = WebpagesOptions
     default_split = "train=0.8,test=0.2"
+    task_bytes = 4 << 20
 
     def wants(self, path: str) -> bool:
         directory = self.options.directory

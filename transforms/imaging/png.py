@@ -155,7 +155,8 @@ def decode_stack(images: Sequence[Png]) -> np.ndarray:
 def _detached(rows: bytearray, width: int) -> bytearray:
     """Gives the first row a filter that does not look at the row above, where it expects zeros."""
     if rows[0] == _AVERAGE:
-        rows[1 : 1 + width] = itertools.accumulate(rows[1 : 1 + width], lambda left, rest: left // 2 + rest & 0xFF)
+        pixels = itertools.accumulate(rows[1 : 1 + width], lambda left, rest: (left // 2 + rest) % 256)
+        rows[1 : 1 + width] = pixels
     rows[0] = _SUB if rows[0] in (_SUB, _PAETH) else _NONE
     return rows
 

@@ -1,5 +1,6 @@
 """manifest.json, which marks a whole data set and says what is in it. docs/format.md describes it."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,8 +35,15 @@ def read_manifest(folder: str) -> dict[str, Any]:
 def read_own(path: str) -> dict[str, Any] | None:
     """A JSON file that `new_manifest` made; None if it is missing, or is some other file of the same name."""
     try:
-        found = storage.read_json(path)
-    except (ValueError, IsADirectoryError):
+        return parse_own(storage.read(path))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+
+
+def parse_own(data: bytes) -> dict[str, Any] | None:
+    try:
+        found = json.loads(data)
+    except ValueError:
         return None
     return found if isinstance(found, dict) and found.get("format") == _FORMAT else None
 

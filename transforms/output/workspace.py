@@ -4,15 +4,16 @@ Every step here may be cut short, repeated, or run twice at once.
 """
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
-from .. import storage
+from .. import __version__, storage
 from ..batch import Spool
 from ..contents import Receipt
 from ..errors import DataError, UsageError
 from ..settings import is_inside
-from .manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, new_manifest, read_own
+from .manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, new_manifest, parse_own, read_own
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Workspace:
         return self.path("_work", REJECTS)
 
     @property
-    def _store(self) -> storage.Store:
+    def store(self) -> storage.Store:
         return storage.store_for(self.output)
 
     def start(self, digest: str, overwrite: bool) -> "Build | None":
@@ -46,16 +47,16 @@ class Workspace:
             self.clean()
             return None
         if find_manifest(self.output) and self._published_digest() != digest and not overwrite:
-            self._store.delete_tree(self.work("spool"))
+            self.store.delete_tree(self.work("spool"))
             self._prune(["_work/shardwright/spool"])
             raise UsageError(
                 f"{self.output} holds a data set that was built from other input or settings. "
                 "Add --overwrite to replace it, or choose another --output."
             )
         if storage.is_folder(self.work("stage")):
-            others = [name for page in self._store.list_folder(self.work("stage")) for name in page.folders]
+            others = [name for page in self.store.list_folder(self.work("stage")) for name in page.folders]
             for other in set(others) - {digest}:
-                self._store.delete_tree(self.work("stage", other))
+                self.store.delete_tree(self.work("stage", other))
         return Build(self, digest)
 
     def check_vacant(self, names: list[str]) -> None:
@@ -67,7 +68,7 @@ class Workspace:
                 folder = "/".join(parts[:depth])
                 if folder not in present:
                     pages = (
-                        list(self._store.list_folder(self.path(folder))) if storage.is_folder(self.path(folder)) else []
+                        list(self.store.list_folder(self.path(folder))) if storage.is_folder(self.path(folder)) else []
                     )
                     present[folder] = {n for p in pages for n in p.files}, {n for p in pages for n in p.folders}
                 files, folders = present[folder]
@@ -90,27 +91,27 @@ class Workspace:
 
     def holds(self, digest: str) -> bool:
         manifest = find_manifest(self.output) if self._published_digest() == digest else None
-        return manifest is not None and all_present(self.output, list(listed_files(manifest)))
+        return manifest is not None and not missing_files(self.output, list(listed_files(manifest)))
 
     def clean(self) -> None:
-        self._store.delete_many([self.rejects])
-        self._store.delete_tree(self.work())
-        self._store.delete_if_empty(self.path("_work"))
+        self.store.delete_many([self.rejects])
+        self.store.delete_tree(self.work())
+        self.store.delete_if_empty(self.path("_work"))
 
     def _carry_out(self, plan: dict[str, Any]) -> None:
         build, entries = Build(self, plan["run"]["digest"]), list(listed_files(plan["manifest"]))
-        self._store.delete_many([self.path(MANIFEST)])
-        self._store.delete_many([self.path(name) for name in plan["stale"]])
+        self.store.delete_many([self.path(MANIFEST)])
+        self.store.delete_many([self.path(name) for name in plan["stale"]])
         self._prune(plan["stale"])
         storage.write(self.path(RUN), storage.json_bytes(plan["run"]), self.work("stage"))
         try:
-            self._store.move_many([(build.staged(entry["path"]), self.path(entry["path"])) for entry in entries])
-            is_whole = all_present(self.output, entries)
+            self.store.move_many([(build.staged(entry["path"]), self.path(entry["path"])) for entry in entries])
+            is_whole = not missing_files(self.output, entries)
         except FileNotFoundError:
             is_whole = False
         if is_whole:
             storage.write(self.path(MANIFEST), storage.json_bytes(plan["manifest"]), self.work("stage"))
-        self._store.delete_many([self.work("publish.json")])
+        self.store.delete_many([self.work("publish.json")])
         if not is_whole:
             raise DataError(f"staged files have vanished from {self.work()}. Run the job again to write them anew.")
 
@@ -129,7 +130,7 @@ class Workspace:
         """Removes the folders that deleting these names has emptied."""
         folders = {name[:end] for name in deleted for end, letter in enumerate(name) if letter == "/"}
         for folder in sorted(folders, reverse=True):
-            self._store.delete_if_empty(self.path(folder))
+            self.store.delete_if_empty(self.path(folder))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,20 +149,37 @@ class Build:
             raise DataError(f"{name!r} cannot name a file inside the output folder")
         return storage.store_for(self.staged()).create(self.staged(name))
 
+    def save(self, name: str, value: Any) -> None:
+        """Notes plain values for a rerun."""
+        storage.write(self._note(name), storage.json_bytes(new_manifest(release=__version__, value=value), None))
+
+    def saved(self, names: Sequence[str]) -> list[Any]:
+        """Those of the notes that exist. Another release's do not count, since it may have written other bytes."""
+        paths = list(map(self._note, names))
+        stats = self.workspace.store.stat_many(paths)
+        spans = [(path, 0, stat[0]) for path, stat in zip(paths, stats, strict=True) if stat]
+        notes = (parse_own(data) for data in self.workspace.store.read_many(spans) if isinstance(data, bytes))
+        return [note["value"] for note in notes if note and note.get("release") == __version__]
+
     def save_receipt(self, receipt: Receipt) -> None:
-        storage.write(self._receipt_path(receipt.number), storage.json_bytes(new_manifest(receipt=receipt)))
+        self.save(str(receipt.number), receipt)
 
-    def saved_receipt(self, number: int) -> Receipt | None:
-        if saved := read_own(self._receipt_path(number)):
-            receipt = Receipt(*saved["receipt"])
-            if all_present(self.staged(), receipt.files + ([receipt.shard] if receipt.shard else [])):
-                return receipt
-        return None
+    def saved_receipts(self, numbers: Iterable[int] | None = None) -> list[Receipt]:
+        """For those of the shards that are staged whole; by default for all that are."""
+        if numbers is None:
+            folder = self.workspace.work("stage", self.digest)
+            pages = self.workspace.store.list_folder(folder) if storage.is_folder(folder) else ()
+            stems = (name.removesuffix(".json") for page in pages for name in page.files)
+            numbers = map(int, filter(str.isdecimal, stems))
+        receipts = [Receipt(*fields) for fields in self.saved(list(map(str, numbers)))]
+        missing = missing_files(self.staged(), [entry for receipt in receipts for entry in receipt.entries])
+        return [receipt for receipt in receipts if missing.isdisjoint(entry["path"] for entry in receipt.entries)]
 
-    def _receipt_path(self, number: int) -> str:
-        return self.workspace.work("stage", self.digest, f"{number}.json")
+    def _note(self, name: str) -> str:
+        return self.workspace.work("stage", self.digest, f"{name}.json")
 
 
-def all_present(folder: str, entries: list[dict[str, Any]]) -> bool:
+def missing_files(folder: str, entries: list[dict[str, Any]]) -> set[str]:
+    """The paths of the entries whose files are absent, or of another size."""
     found = storage.store_for(folder).stat_many([storage.join(folder, entry["path"]) for entry in entries])
-    return all(stat and stat[0] == entry["bytes"] for stat, entry in zip(found, entries, strict=True))
+    return {entry["path"] for stat, entry in zip(found, entries, strict=True) if not stat or stat[0] != entry["bytes"]}
