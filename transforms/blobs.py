@@ -12,7 +12,6 @@ from . import storage
 from .columns import decoded
 from .errors import DataError
 from .hashing import hash_bytes, hash_each
-from .storage.local import write_behind
 
 Blob = tuple[bytes, int, int, int]  # path, offset, length, hash
 _TYPE = pa.struct([("path", pa.binary()), ("offset", pa.int64()), ("length", pa.int64()), ("hash", pa.uint64())])
@@ -32,7 +31,6 @@ class Pack(contextlib.ExitStack):
             self._file = self.enter_context(storage.store_for(self._path).create(self._path))
         length = memoryview(data).nbytes
         self._file.write(data)
-        write_behind(self._file, self._size, self._size + length)
         self._size += length
         return os.fsencode(self._path), self._size - length, length, hash_bytes(data)
 

@@ -145,10 +145,7 @@ def _read_group(paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[
         files.extend(map(os.open, paths, itertools.repeat(os.O_RDONLY)))
         if is_cold:  # the kernel then fetches them side by side, which needs no threads
             list(map(_advise, files, offsets, lengths, itertools.repeat(_WILL_NEED)))
-        contents = list(map(os.pread, files, lengths, offsets))
-        if any(offsets):  # our own blobs, which are read only once
-            list(map(_advise, files, offsets, lengths, itertools.repeat(_DONT_NEED)))
-        return contents
+        return list(map(os.pread, files, lengths, offsets))
     finally:
         list(map(os.close, files))
 
