@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from transforms import columns as col
 from transforms.batch import Batch, Rows, Spool
-from transforms.columns import decoded
 from transforms.errors import DataError, UsageError
+from transforms.escaping import name_bytes
 from transforms.hashing import combine, hash_column, hash_each
-from transforms.name_list import Entry, MatchNames, NameList, read_lines
+from transforms.name_list import Entry, MatchNames, NameList, read_file_names
 from transforms.regroup import Each
 
 from .job import Job, Run
@@ -60,7 +60,7 @@ class FileJob(Job[FileOptionsT]):
     def _read_split_lists(self) -> NameList:
         entries = []
         for split, path in (self.options.split_list or {}).items():
-            lines = read_lines(path, self.options.encoding)
+            lines = read_file_names(path, self.options.encoding)
             if not lines:
                 raise DataError(f"--split-list: {path} names no files, so {split} would be empty")
             entries += [Entry(name, (split,), os.path.basename(path), line) for line, name in lines]
@@ -70,9 +70,9 @@ class FileJob(Job[FileOptionsT]):
         key = self.options.group_by or ""
         if key in ("label", "folder") or f"column:{key}" in files.column_names:
             return col.with_column(files, GROUP_NAME, _names(files, "--group-by", key))
-        keys = decoded(files["key"])
+        keys = col.decoded(files["key"])
         found = map(searcher(key, "group"), keys if "/" in key else map(os.path.basename, keys))
-        groups = pa.array([None if group is None else os.fsencode(group) for group in found], pa.binary())
+        groups = pa.array([None if group is None else name_bytes(group) for group in found], pa.binary())
         files = col.skip_where(files, groups.is_null(), "no_group", f"--group-by {key} does not match the name")
         return col.with_column(files, GROUP_NAME, groups)
 

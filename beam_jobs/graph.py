@@ -6,13 +6,13 @@ from typing import Any
 
 import apache_beam as beam
 
-from transforms import __version__, limits, progress, storage
+from transforms import limits, progress, storage
 from transforms.duplicates import FindDuplicates
 from transforms.errors import DataError, UsageError
 from transforms.hashing import digest
 from transforms.listing import Inventory, ListFiles
 from transforms.output.manifest import MANIFEST, REPORT
-from transforms.output.workspace import Build, Workspace
+from transforms.output.workspace import EPOCH, Build, Workspace
 from transforms.plan import Plan, PlanShards
 from transforms.publish import About, Publish
 from transforms.regroup import Each, only_if
@@ -33,7 +33,7 @@ def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = Non
     options, workspace = job.options, Workspace(job.options.output)
     spool, seed = workspace.spool, options.seed
     about = About(job.name, options.layout, _plain(options.values("scan", "layout")), job.split)
-    scan_settings = digest(__version__, job.name, _plain(options.values("scan")), job.split.uses_time, _files(job))
+    scan_settings = digest(EPOCH, job.name, _plain(options.values("scan")), job.split.uses_time, _files(job))
     all_settings = digest(scan_settings, about.settings, len(options.input))
 
     files, inventory = pipeline | "List" >> ListFiles(job.roots(), job.wants, [real_output or options.output], spool)
@@ -115,7 +115,7 @@ def _files(job: Job) -> dict[str, Any]:
             return {key: identity(flag, item) for key, item in value.items()}
         if isinstance(value, tuple):
             return [identity(flag, item) for item in value]
-        if not isinstance(value, str) or not (value.startswith("/") or "://" in value):
+        if not storage.is_path(value):
             return value
         path = storage.join(value, MANIFEST) if storage.is_folder(value) else value
         found = storage.stat(path)

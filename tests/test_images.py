@@ -8,7 +8,17 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from tests.support import image_bytes, keys_by_split, put, put_images, read_examples, read_json, read_rejects
+from tests.support import (
+    cli,
+    image_bytes,
+    keys_by_split,
+    put,
+    put_images,
+    read_examples,
+    read_json,
+    read_rejects,
+    snapshot,
+)
 from transforms.errors import DataError, UsageError
 
 ALL = {"split": "train=rest"}
@@ -162,6 +172,41 @@ def test_a_label_file_for_train_alone(build, tmp_path):
     source = put_images(tmp_path / "in", ["train/0.png", "train/1.png", "test/2.png"])
     output = build("images", source, label_file=put(source / "train.csv", "id,label\n0,5\n1,3\n"))
     assert labels(output, "label_id") == {"train/0.png": [5], "train/1.png": [3], "test/2.png": [-1]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("c.txt", "é,b,a\n"), ("c.txt", "e\u0301; b; a"), ("c.csv", "Class Name\né\nb\na"), ("c.csv", "é\nb\na")],
+)
+def test_class_lists_as_people_save_them(build, tmp_path, name, text):
+    source = put_images(tmp_path / "in", ["a/1.png", "b/2.png", "é/3.png"])
+    output = build("images", source, classes=put(tmp_path / name, text), **ALL)
+    assert read_json(output, "vocab/label.json") == ["é", "b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.txt", "a/1 x.png 0\nb/2.png 1"),
+        ("t.txt", "a/1 x.png masks/1.png\nb/2.png\tmasks/2.png"),
+        ("t.csv", "filename,label\na/1 x.png,cat\nb/2.png,dog"),
+        ("t.csv", "Image ID\n1 x\n2"),
+    ],
+)
+def test_split_lists_with_more_columns_or_a_header(build, tmp_path, name, text):
+    source = put_images(tmp_path / "in", ["a/1 x.png", "b/2.png", "b/3.png"])
+    output = build("images", source, split_list={"train": put(tmp_path / name, text)})
+    assert keys_by_split(output) == {"train": {"a/1 x.png", "b/2.png"}}
+
+
+def test_the_locale_changes_no_label_and_no_match(build, tmp_path):
+    source = put_images(tmp_path / "in", ["café/é1.png", "thé/é2.png", "thé/3.png"])
+    listed = put(tmp_path / "t.txt", "é1.png\nthé/é2.png")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    flags = [f"--input={source}", f"--output={tmp_path / 'out'}", f"--split-list=train={listed}", "--workers=2"]
+    assert cli("images", *flags, env=ascii_only).returncode == 0
+    assert labels(tmp_path / "out") == {"café/é1.png": "café", "thé/é2.png": "thé"}
+    assert snapshot(tmp_path / "out") == snapshot(build("images", source, split_list={"train": listed}))
 
 
 def test_split_lists(build, tmp_path):

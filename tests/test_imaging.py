@@ -1,5 +1,6 @@
 """Stored images are judged by TensorFlow's decoders, against pixels that the tests know."""
 
+import hashlib
 import io
 import struct
 import zlib
@@ -278,3 +279,10 @@ def test_real_files_decode_to_what_pillow_shows(real_data, folder, decoded):
         white = Image.new("RGBA", image.size, "white")
         expected = np.asarray(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
         assert distance(decoded(prepare_image(path.read_bytes())[0]), expected) < 2.5, path.name
+
+
+def test_the_png_encoder_gives_the_same_bytes_on_every_cpu():
+    """The digest was taken once. A mask's bytes decide its record's place."""
+    runs = np.arange(3000) * 7919 % 251
+    pixels = np.resize(np.repeat(runs % 32, runs).astype(np.uint8), (600, 600))
+    assert hashlib.sha256(png.encode(pixels)).hexdigest()[:16] == "8e9bef5cdc164eb6"

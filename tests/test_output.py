@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import transforms
 from tests.support import image_bytes, put, put_images, read_examples, read_json, shard_bytes, shard_paths, snapshot
-from transforms import duplicates, plan, regroup, storage
+from transforms import duplicates, plan, regroup, scan, storage
 from transforms.batch import gather
 from transforms.errors import DataError, ShardwrightError, UsageError
+from transforms.output import workspace
 from transforms.settings import Layout, dataset_name, parse_bytes
 from transforms.storage.local import LocalStore
 
@@ -251,3 +253,15 @@ def test_reading_many_files_keeps_order_around_missing_ones(tmp_path):
     found = storage.read_many(paths, [0] * len(paths), [size or 0 for size in sizes])
     for n, (size, data) in enumerate(zip(sizes, found, strict=True)):
         assert isinstance(data, FileNotFoundError) if size is None else data == bytes([n]) * size
+
+
+def test_another_release_keeps_a_data_set_but_not_half_done_work(build, source, tmp_path, monkeypatch):
+    output = build("images", source)
+    staged = workspace.Build(workspace.Workspace(str(tmp_path / "half")), "digest")
+    staged.save("note", [1])
+    assert staged.saved(["note", "absent"]) == [[1]]
+    run = read_json(output, "run.json")
+    for module in (transforms, scan, workspace):
+        monkeypatch.setattr(module, "__version__", "99.0")
+    assert read_json(build("images", source, output=output), "run.json") == run
+    assert staged.saved(["note"]) == []

@@ -60,3 +60,9 @@ def test_reading_checks_the_file(tmp_path):
             read_vocabulary(str(tmp_path), field)
     with pytest.raises(UsageError, match="no vocabulary for 'other'"):
         read_vocabulary(str(tmp_path), "other")
+
+
+def test_tokens_that_look_alike_are_found():
+    assert Vocabulary([None, "café", "cafe", "the\u0301", "a\xa0b"]).lookalikes() is None
+    assert Vocabulary(["cafe\u0301", "café"]).lookalikes() == ("café", "cafe\u0301")
+    assert Vocabulary(["a b", "a\xa0b"]).lookalikes() == ("a b", "a\xa0b")

@@ -47,7 +47,7 @@ def read_blobs(column: pa.StructArray | pa.ChunkedArray) -> list[bytes]:
     """The bytes of each blob, checked against what Scan saw."""
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     names, offsets, lengths, hashes = column.flatten()
-    paths = decoded(names)
+    paths = decoded(names, os.fsdecode)
     payloads: list[Any] = list(storage.read_many(paths, offsets.to_numpy().tolist(), lengths.to_numpy().tolist()))
     if set(map(type, payloads)) - {bytes}:
         error = next(payload for payload in payloads if isinstance(payload, OSError))

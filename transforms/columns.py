@@ -1,11 +1,13 @@
 """The columns that the core reads. All others belong to the job, and reach its `encode` unchanged."""
 
-import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from .escaping import name_text
 
 # Every example has these.
 ID = "_id"  # uint64: a hash of what tells it from all others, such as its place in the input. Decides the order.
@@ -34,9 +36,9 @@ def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
 
 
-def decoded(names: pa.Array | pa.ChunkedArray) -> list[str]:
-    """File names as text."""
-    return os.fsdecode(b"\0".join(names.to_pylist())).split("\0") if len(names) else []
+def decoded(names: pa.Array | pa.ChunkedArray, decode: Callable[[bytes], str] = name_text) -> list[str]:
+    """File names as text. For paths to open, pass `os.fsdecode`."""
+    return decode(b"\0".join(names.to_pylist())).split("\0") if len(names) else []
 
 
 def one_array(column: pa.ChunkedArray) -> pa.Array:

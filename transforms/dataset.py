@@ -7,7 +7,6 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from . import __version__
 from .batch import Batch, Rows, as_table
 from .columns import CONTENT, GROUP, ID, SIZE, STRATUM, numbers, with_column
 from .contents import Contents
@@ -16,7 +15,7 @@ from .errors import DataError
 from .hashing import combine, digest, hash_column, hash_each, mix
 from .listing import Inventory
 from .output.example import encode_examples, offsets_of
-from .output.workspace import Build, Workspace
+from .output.workspace import EPOCH, Build, Workspace
 from .plan import PlanShards
 from .publish import About, Publish
 from .regroup import Each, Merge, only_if
@@ -68,7 +67,7 @@ class WriteDataset(beam.PTransform):
         def decide(_: bytes, found: list[Inventory]) -> Iterator[Build]:
             if not found:
                 raise DataError(f"there are no rows to write to {workspace.output}")
-            name = digest(__version__, about, contents.schema.to_json(), contents.vocabularies, found)
+            name = digest(EPOCH, about, contents.schema.to_json(), contents.vocabularies, found)
             if build := workspace.start(name, overwrite):
                 yield build
 

@@ -1,6 +1,5 @@
 """Finds examples with the same content."""
 
-import os
 from collections import OrderedDict
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from .batch import INLINE, Rows, Spool, as_table
 from .columns import CONTENT, LABEL, SOURCE, SPLIT, numbers, only, run_starts
+from .escaping import name_text
 from .regroup import Each, Merge, PartitionBy
 
 _SETS_SHOWN, _COPIES_SHOWN = 100, 10
@@ -58,7 +58,7 @@ def find_duplicates(table: pa.Table) -> dict[str, Any]:
                     "across_splits": bool(across[index]),
                     "label_conflict": bool(conflict[index]),
                     # Beam pickles an OrderedDict. Its coder for a plain dict fails on a name that is not UTF-8.
-                    "members": [OrderedDict(member, source=os.fsdecode(member["source"])) for member in members],
+                    "members": [OrderedDict(member, source=name_text(member["source"])) for member in members],
                 }
             )
     counts = (len(sets), len(repeated), int(across.sum()), int(conflict.sum()))

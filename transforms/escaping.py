@@ -9,3 +9,12 @@ def encodable(text: str) -> str:
 def printable(text: str) -> str:
     """With escapes for all that could drive a terminal, or break a line."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def name_text(name: bytes) -> str:
+    """A file's name as text. Unlike `os.fsdecode`, it gives the same labels and groups in every locale."""
+    return name.decode(errors="surrogateescape")
+
+
+def name_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

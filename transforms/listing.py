@@ -185,7 +185,7 @@ class _Lister:
     def _wanted(self, base: str, files: pa.Table) -> pa.Table:
         files = files.filter(pc.invert(pc.match_substring_regex(files["key"], _CLUTTER_KEY, ignore_case=True)))
         files = files.take(pc.sort_indices(files["key"]))
-        paths = [base + key for key in decoded(files["key"])]
+        paths = [base + key for key in decoded(files["key"], os.fsdecode)]
         wanted = list(map(bool, map(self.wants, paths)))
         files = files.filter(pa.array(wanted, pa.bool_()))
         if "size" in files.column_names:

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import os
 import posixpath
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -13,11 +14,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import storage
 from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from .columns import DETAIL, LINE, SKIP, SOURCE, optional
-from .escaping import encodable
+from .escaping import encodable, name_text
 from .regroup import Each, Merge
-from .text.delimited import ONE_COLUMN, read_sheet
+from .text.delimited import ONE_COLUMN, name_key, read_sheet
+
+_FILE_HEADING = re.compile(r"(?:file|image|img)(?:s|name|path|id)?(?:[,;].*)?|(?:name|path|id)(?:[,;].*)?")
+_CLASS_HEADING = re.compile(r"(?:class|label|category)(?:names?)?|classes|labels|categories|names?")
+_IMAGE_AND_MORE = re.compile(r"(.+?\.(?:jpe?g|png|gif|bmp|tiff?|webp))[\s,;]", re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -27,17 +33,29 @@ class Entry(NamedTuple):
     line: int
 
 
-def read_lines(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
-    """The lines of a list that are not blank, stripped, with their numbers."""
-    sheet = read_sheet(path, encoding=encoding, delimiter=ONE_COLUMN, header=False)
-    return [(line, cells[0]) for line, cells in sheet.rows]
+def read_file_names(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
+    """The name on each line, with the line's number. Where every image's name is followed by more, that is dropped."""
+    lines = _lines(path, encoding, _FILE_HEADING)
+    matches = [(line, match) for line, text in lines if (match := _IMAGE_AND_MORE.match(text))]
+    return [(line, match[1]) for line, match in matches] if len(matches) == len(lines) else lines
 
 
 def read_names(names_or_path: str, encoding: str = "utf-8") -> list[str]:
-    """Names between commas, or one a line in the file at an absolute path."""
-    if names_or_path.startswith("/") or "://" in names_or_path:
-        return [name for _, name in read_lines(names_or_path, encoding)]
-    return [name.strip() for name in names_or_path.strip(", ").split(",")]
+    """Names between commas, or those in the file at an absolute path: one on each line, or all on one."""
+    if storage.is_path(names_or_path):
+        names = [name for _, name in _lines(names_or_path, encoding, _CLASS_HEADING)]
+        if len(names) != 1:
+            return names
+        names_or_path = re.sub("[;\t]", ",", names[0])
+    return [name.strip() for name in _composed(names_or_path).strip(", ").split(",")]
+
+
+def _lines(path: str, encoding: str, heading: re.Pattern[str]) -> list[tuple[int, str]]:
+    """Those that are not blank. In a spreadsheet's file, the first may be a heading."""
+    sheet = read_sheet(path, encoding=encoding, delimiter=ONE_COLUMN, header=False)
+    lines = [(line, cells[0]) for line, cells in sheet.rows]
+    has_heading = lines and path.lower().endswith((".csv", ".tsv")) and heading.fullmatch(name_key(lines[0][1]))
+    return lines[1:] if has_heading else lines
 
 
 class NameList:
@@ -124,7 +142,7 @@ class _Matcher:
     def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
         table, find = as_table(rows), names.value.find
         paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
-        numbers = np.array([find(os.fsdecode(path)) for path in paths], np.int64)
+        numbers = np.array([find(name_text(path)) for path in paths], np.int64)
         second = self.gives_way(table).to_numpy(zero_copy_only=False) if self.gives_way else 0
         yield self.spool.extend(rows, {_CLAIM: 2 * numbers + second})
 

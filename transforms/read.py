@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .errors import DataError
 from .reading.messages import message_types, stored_values
+from .reading.records import in_chunks
 from .reading.stored import StoredDataset
 from .regroup import Each, Spread
 from .schema import Feature, Schema
@@ -35,14 +36,8 @@ class ReadDataset(beam.PTransform):
 
         def tables(shard: dict[str, Any]) -> Iterator[pa.Table]:
             dataset = StoredDataset(path)
-            batch, size = [], 0
-            for record in dataset.records_of(shard):
-                batch.append(record)
-                if (size := size + len(record)) >= _BATCH_BYTES:
-                    yield decode_examples(dataset.schema, batch)
-                    batch, size = [], 0
-            if batch:
-                yield decode_examples(dataset.schema, batch)
+            for records in in_chunks(dataset.records_of(shard), _BATCH_BYTES):
+                yield decode_examples(dataset.schema, records)
 
         return begin | beam.Impulse() | "Shards" >> Each(shards) | Spread() | "Read" >> Each(tables)
 

@@ -92,6 +92,21 @@ class Merge(beam.PTransform):
         )
 
 
+class Collect(beam.PTransform):
+    """Batches -> the union of the small sets that `find(table)` gives, such as the folders of a listing."""
+
+    def __init__(self, find: Callable[[pa.Table], set[Any]]) -> None:
+        super().__init__()
+        self._find = find
+
+    def default_label(self) -> str:
+        return "Collect"
+
+    def expand(self, batches: beam.PCollection) -> beam.PCollection:
+        find = self._find
+        return batches | "Find" >> Each(lambda rows: [find(as_table(rows))]) | Merge(lambda sets: set().union(*sets))
+
+
 class Spread(beam.PTransform):
     """Hands the elements out among the workers. A lighter `beam.Reshuffle`, for the global window."""
 

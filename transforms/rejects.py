@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 from . import storage
 from .batch import Batch, gather
 from .errors import DataError
-from .escaping import printable
+from .escaping import name_text, printable
 from .settings import RejectLimit
 
 REJECT_COLUMNS = pa.schema({"source": pa.binary(), "line": pa.int64(), "reason": pa.string(), "detail": pa.string()})
@@ -49,7 +48,7 @@ class Ledger:
 def reject_rows(rejects: pa.Table) -> Iterator[dict[str, Any]]:
     for batch in rejects.to_batches(10_000):
         for row in batch.to_pylist():
-            yield row | {"source": os.fsdecode(row["source"])}
+            yield row | {"source": name_text(row["source"])}
 
 
 def reject_lines(rejects: pa.Table) -> Iterator[bytes]:

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import limits, progress, storage
+from . import __version__, limits, progress, storage
 from .batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
 from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
 from .errors import Unusable
-from .escaping import encodable
+from .escaping import encodable, name_bytes
 from .hashing import digest
 from .listing import UNREADABLE, deal
 from .regroup import Each, Merge, Spread, split_by_key
@@ -37,7 +37,8 @@ class Findings:
         self._pack = pack
 
     def reject(self, source: bytes | str, reason: str, detail: str, line: int | None = None) -> None:
-        self.rejects.append((os.fsencode(source), line, reason, encodable(detail)))
+        name = source if isinstance(source, bytes) else name_bytes(source)
+        self.rejects.append((name, line, reason, encodable(detail)))
 
     def store(self, data: bytes | memoryview) -> Blob:
         """Keeps a costly result, such as a resized image, for `encode`."""
@@ -46,7 +47,7 @@ class Findings:
 
 def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
     """The bytes of each listed file. `prefix` picks another set of the columns path, size and stamp."""
-    paths = decoded(task[prefix + "path"])
+    paths = decoded(task[prefix + "path"], os.fsdecode)
     sizes = numbers(task, prefix + "size")
     usable = (numbers(task, prefix + "stamp") != UNREADABLE.stamp) & (sizes <= limits.FILE_BYTES)
     wanted = paths if usable.all() else [path for path, use in zip(paths, usable, strict=True) if use]
@@ -153,7 +154,8 @@ class _Scanner:
             ledger = work
         else:
             task = work.table
-            path = storage.join(self.folder, digest(self.folder, self.settings, context.digest, serialize(task)))
+            name = digest(__version__, self.folder, self.settings, context.digest, serialize(task))
+            path = storage.join(self.folder, name)
             examples, ledger = self._saved(path) or self._scan_and_save(path, task, context)
             progress.advance(progress.SCAN, int(numbers(task, "size").sum()))
             if len(examples):

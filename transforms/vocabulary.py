@@ -1,5 +1,6 @@
 """Vocabularies: tokens counted by a combiner, and their ids."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,6 +72,17 @@ class Vocabulary(Sequence):
         """With the other's new tokens at the end, so that no id moves."""
         is_new = pc.invert(pc.is_in(other.array, value_set=self.array))
         return Vocabulary(pa.concat_arrays([self.array, other.array.filter(is_new)]))
+
+    def lookalikes(self) -> tuple[str, str] | None:
+        """Two tokens that are the same once accents are composed and no-break spaces are plain, if there are any."""
+        accented = self.array.filter(pc.invert(pc.string_is_ascii(self.array)))
+        odd = accented.filter(pc.match_substring_regex(accented, r"[\p{Mn}\x{a0}]")).to_pylist()
+        plain = [unicodedata.normalize("NFC", token).replace("\xa0", " ") for token in odd]
+        pairs = {new: old for new, old in zip(plain, odd, strict=True) if new != old}
+        if not pairs:
+            return None
+        found = self.array.filter(pc.is_in(self.array, pa.array(list(pairs), pa.large_string())))
+        return next(((token, pairs[token]) for token in found[:1].to_pylist()), None)
 
     @cached_property
     def _index(self) -> KeyIndex:

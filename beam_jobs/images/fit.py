@@ -1,7 +1,6 @@
 """What the `images` job learns from all its examples."""
 
 import dataclasses
-import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 from transforms import columns as col
 from transforms.contents import Contents
 from transforms.errors import DataError
+from transforms.escaping import name_text
 from transforms.schema import Feature, Schema
 from transforms.split import in_split
 from transforms.split_spec import is_train
@@ -61,7 +61,7 @@ class Survey(NamedTuple):
             pc.max(pc.utf8_length(labeled[col.LABEL])).as_py() or 0,
             len(table) - len(labeled),
             Counter(dict(zip(reasons.to_pylist(), counts.to_pylist(), strict=True))),
-            [(row[col.ID], os.fsdecode(row[col.SOURCE]), row[col.LABEL]) for row in first],
+            [(row[col.ID], name_text(row[col.SOURCE]), row[col.LABEL]) for row in first],
         )
 
     @staticmethod

@@ -43,7 +43,7 @@ def read_fixed_ids(options: ImagesOptions) -> FixedIds | None:
         return None
     if not names:
         raise UsageError(f"--classes: {options.classes} lists no class")
-    tokens: list[str | None] = [unicodedata.normalize("NFC", name) for name in names]
+    tokens: list[str | None] = list(names)
     if repeated := [token for token, count in Counter(tokens).items() if count > 1]:
         raise UsageError(f"{'--charset' if options.charset else '--classes'} lists {repeated[0]!r} twice")
     return FixedIds(bool(options.charset), tokens)

@@ -14,7 +14,7 @@ from transforms.contents import Contents
 from transforms.imaging.formats import is_image
 from transforms.name_list import MatchNames
 from transforms.output.example import Columns
-from transforms.regroup import Each, Merge
+from transforms.regroup import Collect, Each, Merge
 from transforms.scan import Findings
 from transforms.vocabulary import BuildVocabulary
 
@@ -41,10 +41,7 @@ class ImagesJob(FileJob[ImagesOptions]):
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         options, spool = self.options, run.spool
         labeling = run.shared["labeling"] = beam.pvalue.AsSingleton(
-            files
-            | "Folders" >> Each(lambda batch: [folders_of(batch.table)])
-            | "AllFolders" >> Merge(lambda parts: set().union(*parts))
-            | "Layout" >> Each(lambda folders: [spool.parcel(self._labeling(folders))])
+            files | Collect(folders_of) | "Layout" >> Each(lambda folders: [spool.parcel(self._labeling(folders))])
         )
         files |= "Label" >> each_table(lambda table, found: found.value.labeler.label(table), spool, labeling)
         files = self.with_listed_splits(files, run)

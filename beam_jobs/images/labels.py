@@ -135,7 +135,7 @@ def read_label_file(options: ImagesOptions) -> NameList:
     wanted = [files, labels, *map(sheet.column, _extra_columns(options))]
     entries = []
     for line, cells in sheet.rows:
-        name, *values = (unicodedata.normalize("NFC", cells[i]) if i < len(cells) else "" for i in wanted)
+        name, *values = (cells[i] if i < len(cells) else "" for i in wanted)
         if sheet.header and any(cells[len(sheet.header) :]):
             raise DataError(f"{path}, line {line}: more cells than the header has; quote a label that has a separator")
         entries.append(Entry(name, tuple(values), os.path.basename(path), line))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transforms.escaping import name_text
 from transforms.split_names import are_several, is_plain, root_splits, splits_named
 
 _DEPTH = 5
@@ -75,7 +76,7 @@ def folders_of(files: pa.Table) -> set[Folder]:
     kinds = pc.if_else(pc.match_substring(names, "_"), "underscored", kinds)
     facts = pa.table({"root": files["root"], "folder": pc.list_element(parts, 0), "kind": kinds})
     return {
-        Folder(row["root"], tuple(os.fsdecode(row["folder"]).split("/")[1:][:_DEPTH]), row["kind"])
+        Folder(row["root"], tuple(name_text(row["folder"]).split("/")[1:][:_DEPTH]), row["kind"])
         for row in facts.group_by(facts.column_names, use_threads=False).aggregate([]).to_pylist()
     }
 

@@ -17,7 +17,7 @@ from transforms.imaging.pixels import to_grey
 from transforms.imaging.prepare import open_image, render
 from transforms.imaging.sizing import Resize
 from transforms.output.example import Columns, encode_features
-from transforms.regroup import Each, Merge, PartitionBy
+from transforms.regroup import Collect, Each, PartitionBy
 from transforms.scan import Findings, scan_files
 from transforms.schema import Feature, Schema
 
@@ -43,11 +43,7 @@ class PagesJob(FileJob[PagesOptions]):
         if options.split_list:
             files = self.with_listed_splits(files, run)
         else:
-            likely = beam.pvalue.AsSingleton(
-                files
-                | "Folders" >> Each(lambda batch: [likely_splits(batch.table)])
-                | "AllFolders" >> Merge(lambda parts: set().union(*parts))
-            )
+            likely = beam.pvalue.AsSingleton(files | Collect(likely_splits))
             files |= "OwnSplits" >> each_table(lambda t, f: with_given_splits(t, f, options.input), run.spool, likely)
         files |= "Label" >> each_table(lambda table: label_pages(table, options), run.spool)
         files = self.with_groups(files, run)

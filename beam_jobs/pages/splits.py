@@ -1,6 +1,5 @@
 """The input's own splits, which no document may straddle."""
 
-import os
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -8,6 +7,7 @@ import pyarrow as pa
 from transforms import columns as col
 from transforms.batch import Batch
 from transforms.errors import DataError
+from transforms.escaping import name_text
 from transforms.split_names import are_several, root_splits, split_folders, splits_named
 
 
@@ -37,7 +37,7 @@ def check_whole_documents(examples: pa.Table, are_listed: bool) -> list[bool]:
     for row in col.only(examples, col.GROUP, col.SPLIT, col.SOURCE).drop_null().sort_by(col.SOURCE).to_pylist():
         split, source = seen.setdefault(row[col.GROUP], (row[col.SPLIT], row[col.SOURCE]))
         if split != row[col.SPLIT]:
-            where = f"{os.fsdecode(source)} is in {split}, and {os.fsdecode(row[col.SOURCE])} in {row[col.SPLIT]}"
+            where = f"{name_text(source)} is in {split}, and {name_text(row[col.SOURCE])} in {row[col.SPLIT]}"
             if are_listed:
                 raise DataError(f"--split-list divides a document: {where}")
             raise DataError(

@@ -15,19 +15,19 @@ from typing import Any
 from packaging.requirements import Requirement
 
 import transforms
+from transforms import storage
 from transforms.errors import UsageError
 
 from ..job import Job
 from ..options import Role
 
 _ROOT = Path(transforms.__file__).parent.parent
-_EXTRAS = {"gs://": "gcp", "s3://": "aws"}
 
 
 def build_wheel(folder: str, job: Job, pinned: bool) -> str:
     """`pinned` has the workers install this machine's versions of the libraries, on which the same bytes depend."""
     paths = [*job.roots(), *paths_of(job, "run", "file")]
-    extras = {extra for start, extra in _EXTRAS.items() for path in paths if path.startswith(start)}
+    extras = {extra for scheme, extra in storage.EXTRAS.items() for path in paths if path.startswith(f"{scheme}://")}
     requirements = _requirements({"", *extras, *job.worker_extras()}, pinned)
     stem = f"shardwright-{transforms.__version__}"
     files = {
@@ -58,7 +58,7 @@ def paths_of(job: Job, *roles: Role) -> list[str]:
         if isinstance(value, dict | tuple):
             for item in value.values() if isinstance(value, dict) else value:
                 yield from paths_in(item)
-        elif isinstance(value, str) and (value.startswith("/") or "://" in value):
+        elif storage.is_path(value):
             yield value
 
     return list(paths_in(job.options.values(*roles)))

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from transforms import columns as col
 from transforms import storage
 from transforms.contents import Contents
 from transforms.errors import DataError
+from transforms.escaping import name_text
 from transforms.masks.classes import IGNORE, Classes
 from transforms.masks.pairing import MASK
 from transforms.masks.statistics import Tally
@@ -84,7 +84,7 @@ def describe(survey: Survey, classes: Classes, options: SegmentationOptions) -> 
         Feature("width", "int64"),
         Feature("key", "bytes", content="text"),
     ]
-    unknown = {os.fsdecode(source): pixels for source, pixels in sorted(survey.unknown.items())}
+    unknown = {name_text(source): pixels for source, pixels in sorted(survey.unknown.items())}
     files = _step_reports(survey, names, classes)
     files["class_stats.json"] = storage.json_bytes(_class_stats(survey, names, classes.void))
     files["unknown_pixels.json"] = storage.json_bytes(unknown)
@@ -116,7 +116,7 @@ def _check_255_is_void(survey: Survey) -> None:
     """A border runs round objects, so it seldom comes alone. Where it mostly does, 255 is more likely the object."""
     if survey.binary and survey.binary >= survey.bordered:
         raise DataError(
-            f"{survey.binary:,} of the masks, such as {os.fsdecode(survey.first_binary[0])}, hold only 0 and 255, and "
+            f"{survey.binary:,} of the masks, such as {name_text(survey.first_binary[0])}, hold only 0 and 255, and "
             "255 means void, so they would show no object. If 255 is a class, give a --class-file with the lines "
             "'background,0' and 'object,255', and save all masks with those values. If it is void, add --void 255."
         )

@@ -10,7 +10,6 @@ from transforms.errors import DataError
 from transforms.imaging.formats import is_image
 from transforms.masks.classes import Classes, read_classes
 
-from ..file_job import decoded
 from .options import SegmentationOptions
 
 _CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
@@ -52,5 +51,5 @@ def pictures(files: pa.Table, options: SegmentationOptions) -> pa.Table:
 
 
 def _is_class_file(files: pa.Table) -> pa.Array:
-    names = (os.path.basename(key).lower() for key in decoded(files["key"]))
+    names = (os.path.basename(key).lower() for key in col.decoded(files["key"]))
     return pa.array([name in _CLASS_FILES for name in names], pa.bool_())

@@ -85,4 +85,7 @@ def _notes(catalog: Catalog, vocabularies: dict[str, Vocabulary], tokens: dict[s
     if described:
         more = f" and {len(described) - _NOTES_SHOWN} more" if len(described) > _NOTES_SHOWN else ""
         notes.append(f"vocabularies: {', '.join(described[:_NOTES_SHOWN])}{more}")
+    for name, vocabulary in vocabularies.items():
+        if twins := vocabulary.lookalikes():
+            notes.append(f"{name}: {twins[0]!a} and {twins[1]!a} differ only in Unicode form, and have two ids")
     return notes

@@ -12,7 +12,6 @@ from transforms.escaping import encodable
 from transforms.name_list import read_names
 from transforms.split_names import are_several, root_splits, split_folders
 
-from ..file_job import decoded
 from .options import WebpagesOptions
 from .sites import folded
 
@@ -73,5 +72,6 @@ class Categories:
 
 
 def _folders(files: pa.Table) -> list[Folder]:
-    names = (tuple(unicodedata.normalize("NFC", encodable(key)).split("/")[:-1][:3]) for key in decoded(files["key"]))
+    keys = (unicodedata.normalize("NFC", encodable(key)) for key in col.decoded(files["key"]))
+    names = (tuple(key.split("/")[:-1][:3]) for key in keys)
     return list(zip(files["root"].to_pylist(), names, strict=True))

@@ -14,7 +14,7 @@ from transforms.blobs import blob_column
 from transforms.contents import Contents
 from transforms.hashing import combine, hash_column
 from transforms.output.example import Columns
-from transforms.regroup import Each, Merge
+from transforms.regroup import Collect, Each, Merge
 from transforms.scan import Findings
 from transforms.text.json_files import cut_files, is_json
 
@@ -48,8 +48,7 @@ class WebpagesJob(FileJob[WebpagesOptions]):
         options, spool = self.options, run.spool
         categories = run.shared["categories"] = beam.pvalue.AsSingleton(
             files
-            | "Folders" >> Each(lambda batch: [folders_of(batch.table)])
-            | "AllFolders" >> Merge(lambda parts: set().union(*parts))
+            | Collect(folders_of)
             | "Categories" >> Each(lambda folders: [spool.parcel(Categories(folders, options))])
         )
         files |= "Label" >> each_table(lambda table, found: found.value.label(table), spool, categories)

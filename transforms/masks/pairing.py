@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 
 from .. import columns as col
 from ..batch import INLINE, Batch, Parcel, Spool
-from ..escaping import encodable
+from ..escaping import encodable, name_bytes, name_text
 from ..hashing import hash_each
-from ..regroup import Each, Merge, PartitionBy
+from ..regroup import Collect, Each, PartitionBy
 from ..split_names import root_splits
 from .folders import Folders, likely_splits
 
@@ -48,8 +48,7 @@ class PairMasks(beam.PTransform):
         pairer, spool = self._pairer, self._pairer.spool
         folders = (
             files
-            | "LikelySplits" >> Each(lambda batch: [likely_splits(map(_parent, col.decoded(batch.table["key"])))])
-            | "AllLikelySplits" >> Merge(lambda parts: set().union(*parts))
+            | Collect(lambda table: likely_splits(map(_parent, col.decoded(table["key"]))))
             | "Folders" >> Each(lambda likely: [spool.parcel(Folders(likely))])
         )
         placed = files | "Place" >> Each(pairer.place, beam.pvalue.AsSingleton(folders))
@@ -81,14 +80,14 @@ class _Pairer:
         """Files that could make a pair get the same family."""
         table, suffixes = files.table, re.compile(rf"(?:{self.suffix})+$")
         folders, names, families, read = [], [], [], functools.cache(known.value.read)
-        for root, key in zip(table["root"].to_pylist(), map(os.fsdecode, table["key"].to_pylist()), strict=True):
+        for root, key in zip(table["root"].to_pylist(), col.decoded(table["key"]), strict=True):
             path, _, name = key.rpartition("/")
             folder = read(path)
             role = "mask" if root == self.mask_root else folder.role
             folders.append(folder._replace(role=role, split=self.split_by_root.get(root) or folder.split))
-            names.append(os.fsencode(folder.rest + name))
+            names.append(name_bytes(folder.rest + name))
             scope = root if self.mask_root is None else ""
-            families.append(os.fsencode(f"{scope}/{folder.split}/{suffixes.sub('', _stem(folder.rest + name))}"))
+            families.append(name_bytes(f"{scope}/{folder.split}/{suffixes.sub('', _stem(folder.rest + name))}"))
         added = {
             col.GIVEN: pa.array([folder.split for folder in folders], pa.string()),
             "role": pa.array([folder.role for folder in folders], pa.string()),
@@ -103,7 +102,7 @@ class _Pairer:
         families = collections.defaultdict(list)
         columns = (table[name].to_pylist() for name in (_FAMILY, "role", NAME, col.SOURCE))
         for row, (family, role, name, source) in enumerate(zip(*columns, strict=True)):
-            name = os.fsdecode(name)
+            name = name_text(name)
             families[family].append(_File(row, role, _stem(name), os.path.splitext(name)[1].lower(), source))
         rows, masks, problems = zip(*(each for files in families.values() for each in self._match(files)), strict=True)
         pairs = table.drop_columns([_FAMILY, "role"]).take(pa.array(rows))
@@ -154,5 +153,5 @@ def _problem(images: list[_File], masks: list[_File]) -> str:
         return "no mask has this image's name; see --masks, --mask-suffix and --split-list"
     if not images:
         return "no image has this mask's name; see --mask-suffix"
-    names = sorted(os.fsdecode(file.source) for file in images + masks)
+    names = sorted(name_text(file.source) for file in images + masks)
     return encodable(f"these files share a name, so no pair is certain: {', '.join(names[:6])}")

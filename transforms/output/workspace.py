@@ -15,6 +15,9 @@ from ..errors import DataError, UsageError
 from ..settings import is_inside
 from .manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, new_manifest, parse_own, read_own
 
+# In every data set's digest. Only a release that must outdate all earlier data sets puts its own version here.
+EPOCH = "0.1.0"
+
 
 @dataclasses.dataclass(frozen=True)
 class Workspace:

@@ -13,7 +13,7 @@ from .. import storage
 from ..errors import UsageError
 from ..output.tfrecord import FOOTER_BYTES, HEADER_BYTES
 from .numpy_parsing import NumpyParsing, Record
-from .records import Damaged, payload_of
+from .records import Damaged, in_chunks, payload_of
 from .stored import StoredDataset
 
 _CHUNK_BYTES = 128 << 10
@@ -49,7 +49,8 @@ class Reader:
         return self._starts[-1]
 
     def __iter__(self) -> Iterator[Record]:
-        return itertools.chain.from_iterable(map(self._parsing.records, _chunks(self._dataset.records(self._split))))
+        chunks = in_chunks(self._dataset.records(self._split), _CHUNK_BYTES)
+        return itertools.chain.from_iterable(map(self._parsing.records, chunks))
 
     def __getitem__(self, index: int) -> Record:
         path, number, offset, length = self._locate(index)
@@ -103,15 +104,3 @@ class Reader:
         if not fits or offsets[0] or numbers[1::2].min() < HEADER_BYTES + FOOTER_BYTES:
             raise Damaged(path, "it is not the index of its shard")
         return offsets
-
-
-def _chunks(payloads: Iterable[bytes]) -> Iterator[list[bytes]]:
-    chunk, size = [], 0
-    for payload in payloads:
-        chunk.append(payload)
-        size += len(payload)
-        if size >= _CHUNK_BYTES:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk

@@ -6,7 +6,7 @@ import io
 import itertools
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .. import storage
@@ -52,6 +52,18 @@ def records_in(file: Any, path: str, compression: str | None = None) -> Iterator
             yield payload
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise Damaged(path, f"its gzip stream is broken ({error})") from None
+
+
+def in_chunks(payloads: Iterable[bytes], chunk_bytes: int) -> Iterator[list[bytes]]:
+    chunk, size = [], 0
+    for payload in payloads:
+        chunk.append(payload)
+        size += len(payload)
+        if size >= chunk_bytes:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 def payload_of(record: bytes, path: str, number: int) -> bytes:

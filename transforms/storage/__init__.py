@@ -17,18 +17,23 @@ from .local import LocalStore
 __all__ = ["Folder", "Span", "Stat", "Store"]
 
 _LOCAL = LocalStore()
-_EXTRAS = {"gs": "gcp", "s3": "aws"}
+EXTRAS = {"gs": "gcp", "s3": "aws"}  # by scheme: the extra of ours that has its client
 
 
 def is_local(path: str) -> bool:
     return "://" not in path
 
 
+def is_path(value: object) -> bool:
+    """Whether an option's value is one. Paths have been made absolute by then."""
+    return isinstance(value, str) and (value.startswith("/") or not is_local(value))
+
+
 def store_for(path: str) -> Store:
     if is_local(path):
         return _LOCAL
     scheme = path.partition("://")[0]
-    if scheme not in _EXTRAS:
+    if scheme not in EXTRAS:
         raise UsageError(f"{path}: a path is local, or starts with gs:// or s3://")
     return _object_store(scheme, os.getpid())
 
@@ -45,7 +50,7 @@ def _object_store(scheme: str, process: int) -> Store:
 
         return S3Store()
     except ImportError as error:
-        extra = _EXTRAS[scheme]
+        extra = EXTRAS[scheme]
         raise UsageError(
             f"{scheme}:// paths need the {extra} extra ({error}): in the checkout, run `pip install '.[{extra}]'`"
         ) from error

@@ -26,7 +26,7 @@ _UNKNOWN = b"\xff<unknown>"  # holds the unknown id's place; no UTF-8 token can 
 def check_exportable(fields: Sequence[Field]) -> None:
     """Fails before any work is done, and without importing TensorFlow."""
     if importlib.util.find_spec("tensorflow_transform") is None:
-        raise UsageError("--export-transform needs tf.Transform: pip install 'shardwright[tf]'")
+        raise UsageError("--export-transform needs tf.Transform: in the checkout, run `pip install '.[tf]'`")
     for field in fields:
         if field.regex and value_type(field) == pa.string():
             try:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -52,9 +53,10 @@ def read_sheet(
     header: bool | None = None,
     expect: Collection[str] = (),
 ) -> Sheet:
-    """Reads a small file whole. Cells are stripped text, blank rows are dropped, and rows may differ in length.
+    """Reads a small file whole. Cells are stripped, with accents composed. Blank rows are dropped.
 
-    A `delimiter` or `header` of None is detected. `expect` holds names that a header is likely to have.
+    Rows may differ in length. A `delimiter` or `header` of None is detected. `expect` holds names that a header is
+    likely to have.
     """
     found = storage.stat(path)
     if found is None:
@@ -68,7 +70,7 @@ def read_sheet(
         if line >= dialect.first_line:
             if cells is None:
                 raise DataError(f"{path}, line {line}: a quote is not closed")
-            rows.append((line, cells))
+            rows.append((line, [unicodedata.normalize("NFC", cell) for cell in cells]))
     return Sheet(path, dialect.header, rows)
 
 
