@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,7 +23,8 @@ class Measurement(NamedTuple):
     status: int
 
 
-def measure(command: Sequence[str], log: Path, timeout: float) -> Measurement:
+def measure(command: Sequence[str], log: Path, timeout: float, until: Callable[[], bool] = bool) -> Measurement:
+    """The command is killed once `until()` holds."""
     environment = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile what it imports
     with log.open("wb") as output:
@@ -37,7 +38,7 @@ def measure(command: Sequence[str], log: Path, timeout: float) -> Measurement:
             stderr=output,
             start_new_session=True,
         )
-        watcher = _Watcher(process.pid, timeout)
+        watcher = _Watcher(process.pid, timeout, until)
         watcher.start()
         try:
             _, status, usage = os.wait4(process.pid, 0)
@@ -53,16 +54,16 @@ def measure(command: Sequence[str], log: Path, timeout: float) -> Measurement:
 class _Watcher(threading.Thread):
     """Resident sizes take microseconds to read, and PSS milliseconds, so it is read only if it may be a new peak."""
 
-    def __init__(self, session: int, timeout: float) -> None:
+    def __init__(self, session: int, timeout: float, until: Callable[[], bool]) -> None:
         super().__init__(daemon=True)
         self.done, self.peak = threading.Event(), 0
-        self._session, self._timeout = session, timeout
+        self._session, self._timeout, self._until = session, timeout, until
 
     def run(self) -> None:
         began, spent, highest = time.monotonic(), 0.0, 0
-        while not self.done.wait(_POLL_SECONDS):
+        while not self.done.wait(_POLL_SECONDS if self._until is bool else _POLL_SECONDS / 10):
             elapsed, members = time.monotonic() - began, _members(self._session)
-            if elapsed > self._timeout:
+            if elapsed > self._timeout or self._until():
                 _end(self._session)
             resident = sum(map(_resident_bytes, members))
             # A new high may spend twice the budget. Without one PSS can still grow, as a fork copies shared pages.
@@ -105,6 +106,15 @@ def files_under(paths: Iterable[Path]) -> Iterator[str]:
             yield str(path)
         for folder, _, names in os.walk(path):
             yield from (f"{folder}/{name}" for name in names)
+
+
+def size_of(folder: Path) -> int:
+    """Of the files in it, even while they are being renamed."""
+    size = 0
+    for path in files_under([folder]):
+        with contextlib.suppress(FileNotFoundError):
+            size += os.path.getsize(path)
+    return size
 
 
 def prepare_cache(paths: Iterable[Path], cold: bool) -> int:

@@ -4,7 +4,8 @@
   small    a 100-file job, an unchanged rerun and --help
   scaling  one core against two, start-up aside, and the serial share
   cliffs   unusual options and inputs, each beside the default run
-  growth   each workload at a base size and at ten times that
+  growth   each workload at a base size and at ten times that, from a cold cache
+  resume   a fresh run beside the rerun after a kill at 80% of the writing
 
 The commands of a row take turns. Before each run the last output is deleted, dirty pages are flushed and the input is
 read into the page cache. Times are medians; memory is the highest summed PSS of the process tree. Linux only.
@@ -26,7 +27,7 @@ from pathlib import Path
 from typing import Any
 
 from .inputs import Inputs
-from .measure import ROOT, files_under, measure, prepare_cache
+from .measure import ROOT, measure, prepare_cache, size_of
 from .suites import OUTPUT, STYLES, WORKLOADS, Suites, Trial, Trials
 from .tables import SUMMARIES, Lines, Result, Results, markdown
 
@@ -135,9 +136,17 @@ def time_trial(trial: Trial, options: argparse.Namespace) -> dict[str, Any]:
         command = [str(output) if word == OUTPUT else word for word in trial.command]
         if trial.is_rerun:
             measure(command, log, options.timeout)
+        if trial.killed_at:
+            measure(command, log, options.timeout)
+            wanted = trial.killed_at * size_of(output)
+            shutil.rmtree(output)
+            staged = output / "_work/shardwright/stage"
+            measure(command, log, options.timeout, until=lambda: size_of(staged) >= wanted)
+            if (output / "manifest.json").exists():
+                raise Failed("the run ended before it could be killed")
         input_bytes = prepare_cache(trial.inputs, trial.cold)
         found = measure(command, log, options.timeout)
-        output_bytes = sum(map(os.path.getsize, files_under([output])))
+        output_bytes = size_of(output)
         # Beam gives shards their final names only once all of them are written.
         is_whole = trial.may_crash_at_exit and found.status == -signal.SIGSEGV and any(output.glob("part-*"))
         error = "" if found.status == 0 or is_whole else log.read_text(errors="replace")[-2000:] or "no message"

@@ -11,8 +11,8 @@ from .inputs import Inputs
 from .measure import ROOT
 
 OUTPUT = "{output}"  # in a command: a folder that does not exist yet
-OURS = "shardwright"
-STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow")
+OURS, FLOOR = "shardwright", "floor"
+STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", FLOOR)
 _LIST_FILES = "import os, sys; [os.stat(f'{d}/{n}') for d, _, names in os.walk(sys.argv[1]) for n in names]"
 
 
@@ -22,6 +22,7 @@ class Trial:
     inputs: Sequence[Path] = ()
     cold: bool = False
     is_rerun: bool = False  # timed on the output of an untimed first run
+    killed_at: float | None = None  # timed after a run that was killed at this share of its writing
     may_crash_at_exit: bool = False
 
 
@@ -29,7 +30,7 @@ class Workload(NamedTuple):
     source: str  # its name in workloads.py
     job: str  # with its flags
     target: float  # times as fast as the strongest baseline
-    styles: tuple[str, ...] = ("pool", "script", "beam", "tfds")  # the strongest first
+    styles: tuple[str, ...] = ("pool", "script", "beam", "tfds", FLOOR)  # the strongest first
     scale: float = 1
 
 
@@ -39,7 +40,7 @@ WORKLOADS = {
     "photos+decode": Workload("photos", "images", 2),
     "photos256": Workload("photos", "images --resize 256x256", 2),
     "pages": Workload("pages", "pages", 2),
-    "camvid": Workload("camvid", "segmentation --format png", 2, ("pool", "script")),
+    "camvid": Workload("camvid", "segmentation --format png", 2, ("pool", "script", FLOOR)),
     "webpages": Workload("webpages", "webpages", 3, ("pool", "script", "beam")),
     "movielens1m": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft"), 0.1),
     "movielens": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft")),
@@ -65,8 +66,9 @@ class Suites:
             chosen = [*self.styles, workload.styles[0]] if "strongest" in self.styles else self.styles
             found = {OURS: dataclasses.replace(ours, cold=cold)}
             for style in filter(chosen.__contains__, workload.styles):
-                arguments = [ROOT / "benchmarks/baselines.py", style, name.removesuffix("1m"), *ours.inputs, OUTPUT]
-                command = [self.baseline_python, *map(str, arguments)]
+                script = [self.baseline_python, str(ROOT / "benchmarks/baselines.py"), style]
+                script = [self.python, "-m", "benchmarks.floor"] if style == FLOOR else script
+                command = [*script, name.removesuffix("1m"), *map(str, ours.inputs), OUTPUT]
                 found[style] = Trial(command, ours.inputs, cold, may_crash_at_exit=style == "tft")
             return found
 
@@ -179,10 +181,20 @@ class Suites:
         }
 
     def growth(self) -> Rows:
+        """Both sizes start from a cold cache, since the larger may not stay in memory."""
+
         def trials(name: str) -> Trials:
-            return {f"x{times}": self._workload(name, self.growth_base * times) for times in (1, 10)}
+            sizes = {f"x{times}": self._workload(name, self.growth_base * times) for times in (1, 10)}
+            return {size: dataclasses.replace(trial, cold=True) for size, trial in sizes.items()}
 
         return {name: functools.partial(trials, name) for name in _ONE_FOR_EACH_INPUT}
+
+    def resume(self) -> Rows:
+        def trials(name: str) -> Trials:
+            fresh = self._workload(name)
+            return {"fresh": fresh, "rerun": dataclasses.replace(fresh, killed_at=0.8)}
+
+        return {name: functools.partial(trials, name) for name in (*_ONE_FOR_EACH_INPUT, "photos256")}
 
     def _workload(self, name: str, times: float = 1) -> Trial:
         workload = WORKLOADS[name]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .suites import OURS, WORKLOADS
+from .suites import FLOOR, OURS, WORKLOADS
 
 
 class Result(NamedTuple):
@@ -25,8 +25,10 @@ Lines = list[dict[str, str]]
 
 def _main(row: str, results: Results) -> Lines:
     line = {name: str(result) for name, result in results.items()}
-    if baselines := [result.seconds for name, result in results.items() if name != OURS]:
+    if baselines := [result.seconds for name, result in results.items() if name not in (OURS, FLOOR)]:
         line["Ratio to the fastest"] = f"{min(baselines) / results[OURS].seconds:.2f}x"
+    if FLOOR in results:
+        line["Over the floor"] = f"{results[OURS].seconds - results[FLOOR].seconds:+.2f} s"
     return [line | {"Target": f"{WORKLOADS[row].target:g}x" if row in WORKLOADS else ""}]
 
 
@@ -68,12 +70,18 @@ def _growth(row: str, results: Results) -> Lines:
     return [line | {"Memory grows": f"{large.peak_mb / small.peak_mb:.1f}x"}]
 
 
+def _resume(row: str, results: Results) -> Lines:
+    fresh, rerun = results["fresh"].seconds, results["rerun"].seconds
+    return [{"Fresh": f"{fresh:.2f} s", "Rerun": f"{rerun:.2f} s", "Share": f"{rerun / fresh:.0%}"}]
+
+
 SUMMARIES: dict[str, Callable[[str, Results], Lines]] = {
     "main": _main,
     "small": _small,
     "scaling": _scaling,
     "cliffs": _cliffs,
     "growth": _growth,
+    "resume": _resume,
 }
 
 

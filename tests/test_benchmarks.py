@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from benchmarks import run
-from benchmarks.measure import measure
+from benchmarks.measure import measure, size_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 
@@ -21,6 +21,21 @@ def test_memory_is_that_of_the_whole_tree_with_shared_pages_counted_once(tmp_pat
     found = measure([sys.executable, "-c", script], tmp_path / "log", timeout=600)
     assert found.status == 3
     assert 100 < found.peak_mb < 140
+
+
+def test_a_command_is_killed_when_its_moment_has_come(tmp_path):
+    script = "import pathlib, sys, time; pathlib.Path(sys.argv[1]).write_text('abc'); time.sleep(600)"
+    (staged := tmp_path / "staged").mkdir()
+    command = [sys.executable, "-c", script, str(staged / "file")]
+    assert measure(command, tmp_path / "log", timeout=600, until=lambda: size_of(staged) == 3).status == -9
+
+
+@pytest.mark.real_data
+def test_the_floor_writes_as_many_bytes_as_the_job(real_data, tmp_path):
+    flags = [f"--work={tmp_path}", f"--data={real_data}", "--scale=0.005", "--runs=1", "--styles=floor"]
+    assert run.main([*flags, "--rows", "photos+decode", "photos256", "pages", "camvid"]) == 0
+    sizes = [json.loads(line)["output_mb"] for line in (tmp_path / "results.jsonl").read_text().splitlines()]
+    assert sizes[1::2] == pytest.approx(sizes[::2], rel=0.15)
 
 
 @pytest.mark.real_data

@@ -54,7 +54,7 @@ class _Postponed(types.ModuleType):
 
 def import_beam(runs_locally: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    _keep_freed_memory()
+    keep_freed_memory()
     hider = _Hider(_UNUSED if runs_locally else ())
     stand_ins = {name: _Postponed(name) for name in _POSTPONED if runs_locally and name not in sys.modules}
     sys.modules.update(stand_ins)
@@ -74,7 +74,7 @@ def import_beam(runs_locally: bool) -> None:
         gc.enable()
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns large blocks to the kernel at once, so each image would fault its pages in anew."""
     if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
