@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TextIO
 
 import pyarrow as pa
 from apache_beam.portability.api import beam_fn_api_pb2
+from apache_beam.runners.worker.bundle_processor import BundleProcessor
 from apache_beam.runners.worker.sdk_worker import SdkHarness
 
 from transforms import progress
@@ -36,6 +37,7 @@ def serve(orders: int, events: int) -> NoReturn:
             logging.getLogger(name).setLevel(logging.CRITICAL)
         pa.set_cpu_count(1)  # each core has a worker of its own
         progress.listener = _Reporter(events)
+        BundleProcessor.monitoring_infos = lambda _: []  # nothing reads Beam's metrics, which are slow to gather
         for name in _NEEDED_LATER:
             importlib.import_module(name)
         lines = open(orders)  # noqa: SIM115  (open for as long as the process lives)

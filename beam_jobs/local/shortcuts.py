@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from apache_beam.runners.worker import bundle_processor, statesampler
+from apache_beam.runners.worker import statesampler
 from apache_beam.transforms import core
 
 
@@ -43,7 +43,6 @@ def _once_for_each_method(study: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 _REPLACEMENTS: dict[tuple[Any, str], Any] = {
     (statesampler, "StateSampler"): _Tracker,
-    (bundle_processor.BundleProcessor, "monitoring_infos"): lambda _: [],  # progress comes through a pipe instead
     (core, "get_function_args_defaults"): _once_for_each_method(core.get_function_args_defaults),
     (core, "_check_fn_use_yield_and_return"): _once_for_each_method(core._check_fn_use_yield_and_return),
 }
