@@ -88,10 +88,10 @@ class Inputs:
         """vectors.txt, with made-up words after the real ones."""
 
         def build(folder: Path) -> None:
-            rows = (self.workload("webpages", 0) / "vectors.txt").read_bytes().splitlines(keepends=True)
+            rows = (self.workload("webpages", 0) / "vectors.txt").read_bytes().splitlines()
             more = (b"%d_%s" % pair for pair in enumerate(itertools.cycle(rows)))
             with (folder / "vectors.txt").open("wb") as file:
-                file.writelines(itertools.islice(itertools.chain(rows, more), words))
+                file.writelines(row + b"\n" for row in itertools.islice(itertools.chain(rows, more), words))
 
         return self._built(f"vectors-{words}", build)
 

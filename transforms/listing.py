@@ -136,8 +136,9 @@ class _Lister:
         places, later, keys, stats, ignored = list(work.places), list[_Place](), list[str](), list[Stat](), 0
         while places:
             place = places.pop()
-            here = store.canonical(base + place.key)
-            if here in excluded or any(f"{path}/".startswith(storage.join(here, "")) for path in place.above):
+            name = place.key[:-1].rpartition("/")[2]
+            here = store.canonical_below(place.above[-1], name) if place.above else store.canonical(base)
+            if here in excluded or _leads_back(here, place.above):
                 continue
             try:
                 for page in _pages(base, place, may_cut):
@@ -217,6 +218,12 @@ def _pages(base: str, place: _Place, may_cut: bool) -> Iterator[Folder | _Place]
             points = store.cut_points(path, last, _WALKS)
             yield from (place._replace(bounds=pair) for pair in zip([last, *points], [*points, None], strict=True))
             return
+
+
+def _leads_back(folder: str, above: Sequence[str]) -> bool:
+    """Whether the folder is one of those on the way to it, or holds one."""
+    prefix = storage.join(folder, "")
+    return any(f"{path}/".startswith(prefix) for path in above)
 
 
 def _with_stats(files: pa.Table, stats: Sequence[tuple[int, int]]) -> pa.Table:

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import itertools
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Protocol
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+from zlib_ng import zlib_ng
 
 from . import progress
 from .batch import INLINE, Parcel, Rows, Spool, as_table
@@ -25,6 +25,7 @@ from .storage.local import write_behind
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
 _SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
 _SLICE_ROWS = 16_384
+_GZIP_LEVEL = 2  # as small as level 1 of zlib, in little over half the time
 _SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
 
 
@@ -117,7 +118,7 @@ class StagedFile:
     def __init__(self, path: str, file: BinaryIO, compression: str | None) -> None:
         self.path, self.size = path, 0
         self._file, self._checksum = file, new_checksum()
-        self._gzip = zlib.compressobj(1, wbits=31) if compression else None
+        self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=31) if compression else None
 
     def write(self, data: bytes | memoryview) -> None:
         self._put(self._gzip.compress(data) if self._gzip else data)

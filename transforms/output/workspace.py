@@ -5,6 +5,7 @@ Every step here may be cut short, repeated, or run twice at once.
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any, BinaryIO
 
@@ -98,6 +99,8 @@ class Workspace:
 
     def clean(self) -> None:
         self.store.delete_many([self.rejects])
+        with ThreadPoolExecutor() as threads:  # freeing gigabytes takes a while, and the other workers are idle by now
+            list(threads.map(self.store.delete_tree, map(self.work, ("scan", "spool"))))
         self.store.delete_tree(self.work())
         self.store.delete_if_empty(self.path("_work"))
 

@@ -2,6 +2,7 @@
 
 import abc
 import errno
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
@@ -96,3 +97,7 @@ class Store(abc.ABC):
     def canonical(self, path: str) -> str:
         """The one spelling of a path, for comparisons."""
         return path.rstrip("/")
+
+    def canonical_below(self, folder: str, name: str) -> str:
+        """`canonical` for an entry of a folder whose own path is canonical already."""
+        return posixpath.join(folder, name)

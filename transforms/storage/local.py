@@ -129,6 +129,10 @@ class LocalStore(Store):
     def canonical(self, path: str) -> str:
         return os.path.realpath(path)
 
+    def canonical_below(self, folder: str, name: str) -> str:
+        path = os.path.join(folder, name)
+        return self.canonical(path) if os.path.islink(path) else path
+
 
 def _stats(results: Iterable[os.stat_result]) -> list[tuple[int, int] | None]:
     # Copy tools put an old modification time back; nothing can do that to the change time.
