@@ -20,6 +20,7 @@ from tests.support import (
     snapshot,
 )
 from transforms.errors import DataError, UsageError
+from transforms.name_list import read_names
 
 ALL = {"split": "train=rest"}
 
@@ -190,6 +191,8 @@ def test_class_lists_as_people_save_them(build, tmp_path, name, text):
         ("t.txt", "a/1 x.png 0\nb/2.png 1"),
         ("t.txt", "a/1 x.png masks/1.png\nb/2.png\tmasks/2.png"),
         ("t.csv", "filename,label\na/1 x.png,cat\nb/2.png,dog"),
+        ("t.tsv", "filename\tlabel\n1 x.png\tcat\n2.png"),
+        ("t.csv", '"filename","label"\n"a/1 x.png","cat"\n"b/2.png","dog"'),
         ("t.csv", "Image ID\n1 x\n2"),
     ],
 )
@@ -197,6 +200,25 @@ def test_split_lists_with_more_columns_or_a_header(build, tmp_path, name, text):
     source = put_images(tmp_path / "in", ["a/1 x.png", "b/2.png", "b/3.png"])
     output = build("images", source, split_list={"train": put(tmp_path / name, text)})
     assert keys_by_split(output) == {"train": {"a/1 x.png", "b/2.png"}}
+
+
+def test_a_whole_line_of_a_split_list_comes_before_its_start(build, tmp_path):
+    source = put_images(tmp_path / "in", ["a/x.jpg", "a/x.jpg copy.jpg"])
+    output = build("images", source, split_list={"train": put(tmp_path / "t.txt", "x.jpg copy.jpg")})
+    assert keys_by_split(output) == {"train": {"a/x.jpg copy.jpg"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "names"),
+    [
+        ("c.csv", "class\nArts, crafts", ["Arts, crafts"]),
+        ("c.csv", '"a, b",c', ["a, b", "c"]),
+        ("c.txt", "label\ndate", ["label", "date"]),
+        ("c.txt", "sea lion", ["sea lion"]),
+    ],
+)
+def test_class_names_stay_whole(tmp_path, name, text, names):
+    assert read_names(str(put(tmp_path / name, text))) == names
 
 
 def test_the_locale_changes_no_label_and_no_match(build, tmp_path):

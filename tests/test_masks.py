@@ -84,11 +84,15 @@ def test_a_class_name_has_its_accents_composed(classes_from):
     assert classes_from("cafe\u0301\nsea").names == ("café", "sea")
 
 
+def test_a_class_may_be_named_total(classes_from):
+    assert classes_from("paper,0\nvendor,85\ndate,170\ntotal,255").names == ("paper", "vendor", "date", "total")
+
+
 def test_a_class_file_may_give_names_alone_or_pixel_values(classes_from):
     assert classes_from("background\npotted plant\nclass 7\n") == Classes(
         ("background", "potted plant", "class 7"), (), (0, 1, 2)
     )
-    for text in ["name,value\nsea,0\nship,255\n", "0 sea\n255 ship\n", "sea,0\nship,255", "sea,0\nship,255\nTotal,255"]:
+    for text in ["name,value\nsea,0\nship,255\n", "0 sea\n255 ship\n", "sea,0\nship,255"]:
         assert convert(saved(np.array([[0, 255]], np.uint8)), classes_from(text))[0].tolist() == [[0, 1]]
 
 

@@ -21,9 +21,9 @@ from .escaping import encodable, name_text
 from .regroup import Each, Merge
 from .text.delimited import ONE_COLUMN, name_key, read_sheet
 
-_FILE_HEADING = re.compile(r"(?:file|image|img)(?:s|name|path|id)?(?:[,;].*)?|(?:name|path|id)(?:[,;].*)?")
+_FILE_HEADING = re.compile(r"(?:file|image|img)(?:s|name|path|id)?|name|path|id")
 _CLASS_HEADING = re.compile(r"(?:class|label|category)(?:names?)?|classes|labels|categories|names?")
-_IMAGE_AND_MORE = re.compile(r"(.+?\.(?:jpe?g|png|gif|bmp|tiff?|webp))[\s,;]", re.IGNORECASE)
+_IMAGE_AND_MORE = re.compile(r'"?(.+?\.(?:jpe?g|png|gif|bmp|tiff?|webp))"?[\s,;]', re.IGNORECASE)
 
 
 class Entry(NamedTuple):
@@ -34,43 +34,57 @@ class Entry(NamedTuple):
 
 
 def read_file_names(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
-    """The name on each line, with the line's number. Where every image's name is followed by more, that is dropped."""
-    lines = _lines(path, encoding, _FILE_HEADING)
-    matches = [(line, match) for line, text in lines if (match := _IMAGE_AND_MORE.match(text))]
-    return [(line, match[1]) for line, match in matches] if len(matches) == len(lines) else lines
+    """Each line's number and text."""
+    lines = _lines(path, encoding)
+    first_cell = re.split("[,;\t]", lines[0][1])[0].strip('"') if lines else ""
+    return lines[1:] if _is_heading(path, first_cell, _FILE_HEADING) else lines
 
 
 def read_names(names_or_path: str, encoding: str = "utf-8") -> list[str]:
     """Names between commas, or those in the file at an absolute path: one on each line, or all on one."""
-    if storage.is_path(names_or_path):
-        names = [name for _, name in _lines(names_or_path, encoding, _CLASS_HEADING)]
-        if len(names) != 1:
-            return names
-        names_or_path = re.sub("[;\t]", ",", names[0])
-    return [name.strip() for name in _composed(names_or_path).strip(", ").split(",")]
+    if not storage.is_path(names_or_path):
+        return [name.strip() for name in _composed(names_or_path).strip(", ").split(",")]
+    names = [name for _, name in _lines(names_or_path, encoding)]
+    if len(names) == 1:
+        return list(filter(None, read_sheet(names_or_path, encoding=encoding, header=False).rows[0][1]))
+    return names[1:] if names and _is_heading(names_or_path, names[0], _CLASS_HEADING) else names
 
 
-def _lines(path: str, encoding: str, heading: re.Pattern[str]) -> list[tuple[int, str]]:
-    """Those that are not blank. In a spreadsheet's file, the first may be a heading."""
+def _lines(path: str, encoding: str) -> list[tuple[int, str]]:
     sheet = read_sheet(path, encoding=encoding, delimiter=ONE_COLUMN, header=False)
-    lines = [(line, cells[0]) for line, cells in sheet.rows]
-    has_heading = lines and path.lower().endswith((".csv", ".tsv")) and heading.fullmatch(name_key(lines[0][1]))
-    return lines[1:] if has_heading else lines
+    return [(line, cells[0]) for line, cells in sheet.rows]
+
+
+def _is_heading(path: str, cell: str, headings: re.Pattern[str]) -> bool:
+    """Only in a spreadsheet's file: in a plain list, `label` is as likely a class."""
+    return path.lower().endswith((".csv", ".tsv")) and headings.fullmatch(name_key(cell)) is not None
 
 
 class NameList:
     def __init__(self, entries: Iterable[Entry]) -> None:
         by_name = collections.defaultdict(list)
         for entry in entries:
-            by_name[posixpath.normpath(_composed(entry.name).replace("\\", "/"))].append(entry)
+            by_name[_normal(entry.name)].append(entry)
         self.entries = list(by_name.values())  # those with the same name, together
-        self._numbers = {name: number for number, name in enumerate(by_name)}
-        self._folded = {name.casefold(): number for name, number in self._numbers.items()}
-        self._depths = sorted({name.count("/") + 1 for name in by_name}, reverse=True)
+        self._whole = _Endings({name: number for number, name in enumerate(by_name)})
+        starts = ((_IMAGE_AND_MORE.match(same[0].name), number) for number, same in enumerate(self.entries))
+        self._starts = _Endings({_normal(start[1]): number for start, number in starts if start})
 
-    def find(self, path: str) -> int:
-        """The number of the name that spells out most of the path's end, with or without its suffix; else -1."""
+    def claim(self, path: str) -> int:
+        """The file's `_claim`. It gives way if its name only starts a line, as in `a.jpg 3`."""
         parts = _composed(path).split("/")
+        number = self._whole.find(parts)
+        return 2 * number if number >= 0 else 2 * self._starts.find(parts) + 1
+
+
+class _Endings:
+    def __init__(self, numbers: dict[str, int]) -> None:
+        self._numbers = numbers
+        self._folded = {name.casefold(): number for name, number in numbers.items()}
+        self._depths = sorted({name.count("/") + 1 for name in numbers}, reverse=True)
+
+    def find(self, parts: list[str]) -> int:
+        """The number of the name that spells out most of the path's end, with or without its suffix; else -1."""
         for depth in self._depths:
             ending = "/".join(parts[-depth:])
             stem = posixpath.splitext(ending)[0]
@@ -122,6 +136,10 @@ def _composed(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", name)
 
 
+def _normal(name: str) -> str:
+    return posixpath.normpath(_composed(name).replace("\\", "/"))
+
+
 def _hits(batch: Batch) -> list[np.ndarray]:
     claims = batch.table[_CLAIM].to_numpy()
     return [claims[claims >= 0]]
@@ -140,11 +158,11 @@ class _Matcher:
     spool: Spool
 
     def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
-        table, find = as_table(rows), names.value.find
+        table, claim = as_table(rows), names.value.claim
         paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
-        numbers = np.array([find(name_text(path)) for path in paths], np.int64)
+        claims = np.array([claim(name_text(path)) for path in paths], np.int64)
         second = self.gives_way(table).to_numpy(zero_copy_only=False) if self.gives_way else 0
-        yield self.spool.extend(rows, {_CLAIM: 2 * numbers + second})
+        yield self.spool.extend(rows, {_CLAIM: claims | second})
 
     def match(self, batch: Batch, names: Parcel[NameList], hits: list[Parcel[np.ndarray]]) -> Iterator[Batch]:
         table, groups = batch.table, names.value.entries

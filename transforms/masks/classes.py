@@ -76,8 +76,6 @@ def read_classes(path: str | None, void: str | None = None, encoding: str = "utf
         return Classes(void=_void_id((), void))
     sheet = read_sheet(path, encoding=encoding, expect=[name for names in _HEADINGS.values() for name in names])
     rows = _rows(sheet)
-    if rows and name_key(rows[-1].name) == "total" and rows[-1].value == sum(row.value or 0 for row in rows[:-1]):
-        del rows[-1]
     if not 0 < len(rows) <= MAX_CLASSES:
         raise DataError(f"{path} lists {len(rows):,} classes; a mask can hold 1 to {MAX_CLASSES}")
     if all(row.name.isdecimal() and not row.colour and row.value is None for row in rows):

@@ -165,7 +165,7 @@ class Build:
         stats = self.workspace.store.stat_many(paths)
         spans = [(path, 0, stat[0]) for path, stat in zip(paths, stats, strict=True) if stat]
         notes = (parse_own(data) for data in self.workspace.store.read_many(spans) if isinstance(data, bytes))
-        return [note["value"] for note in notes if note and note.get("release") == __version__]
+        return [note["value"] for note in notes if note and "value" in note and note.get("release") == __version__]
 
     def save_receipt(self, receipt: Receipt) -> None:
         self.save(str(receipt.number), receipt)
