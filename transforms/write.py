@@ -25,7 +25,7 @@ from .storage.local import write_behind
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
 _SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
 _SLICE_ROWS = 16_384
-_GZIP_LEVEL = 2  # as small as level 1 of zlib, in little over half the time
+_GZIP_LEVEL = 2  # level 1 makes JPEGs larger
 _SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
 
 
