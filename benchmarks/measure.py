@@ -23,7 +23,7 @@ class Measurement(NamedTuple):
     status: int
 
 
-def measure(command: Sequence[str], log: Path, timeout: float, until: Callable[[], bool] = bool) -> Measurement:
+def measure(command: Sequence[str], log: Path, timeout: float, until: Callable[[], bool] | None = None) -> Measurement:
     """The command is killed once `until()` holds."""
     environment = os.environ | {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every run would compile what it imports
@@ -54,16 +54,16 @@ def measure(command: Sequence[str], log: Path, timeout: float, until: Callable[[
 class _Watcher(threading.Thread):
     """Resident sizes take microseconds to read, and PSS milliseconds, so it is read only if it may be a new peak."""
 
-    def __init__(self, session: int, timeout: float, until: Callable[[], bool]) -> None:
+    def __init__(self, session: int, timeout: float, until: Callable[[], bool] | None) -> None:
         super().__init__(daemon=True)
         self.done, self.peak = threading.Event(), 0
         self._session, self._timeout, self._until = session, timeout, until
 
     def run(self) -> None:
         began, spent, highest = time.monotonic(), 0.0, 0
-        while not self.done.wait(_POLL_SECONDS if self._until is bool else _POLL_SECONDS / 10):
+        while not self.done.wait(_POLL_SECONDS / 10 if self._until else _POLL_SECONDS):
             elapsed, members = time.monotonic() - began, _members(self._session)
-            if elapsed > self._timeout or self._until():
+            if elapsed > self._timeout or (self._until and self._until()):
                 _end(self._session)
             resident = sum(map(_resident_bytes, members))
             # A new high may spend twice the budget. Without one PSS can still grow, as a fork copies shared pages.

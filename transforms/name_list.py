@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 
 from . import storage
 from .batch import INLINE, Batch, Parcel, Rows, Spool, as_table
-from .columns import DETAIL, LINE, SKIP, SOURCE, optional
-from .escaping import encodable, name_text
+from .columns import DETAIL, LINE, SKIP, SOURCE, decoded, optional
+from .escaping import encodable
 from .regroup import Each, Merge
 from .text.delimited import ONE_COLUMN, name_key, read_sheet
 
@@ -159,8 +159,8 @@ class _Matcher:
 
     def find(self, rows: Rows, names: Parcel[NameList]) -> Iterator[Batch]:
         table, claim = as_table(rows), names.value.claim
-        paths = optional(table, "path", pa.binary()).fill_null(b"").to_pylist()
-        claims = np.array([claim(name_text(path)) for path in paths], np.int64)
+        paths = decoded(optional(table, "path", pa.binary()).fill_null(b""))
+        claims = np.array([claim(path) for path in paths], np.int64)
         second = self.gives_way(table).to_numpy(zero_copy_only=False) if self.gives_way else 0
         yield self.spool.extend(rows, {_CLAIM: claims | second})
 

@@ -71,7 +71,7 @@ class WriteShards(beam.PTransform):
             return [receipt]
 
         self._plan | "Expect" >> Each(_expect)
-        staged = self._build | "Staged" >> Each(lambda build: [build.saved_receipts()])
+        staged = self._build | "Staged" >> Each(lambda build: [build.saved_receipts(build.noted_shards())])
         finished = staged | "Numbers" >> Each(lambda receipts: [np.array([r.number for r in receipts], np.int32)])
         written = (
             examples

@@ -101,25 +101,24 @@ class Png(Source):
         return b"".join([chunk[8:-4] for chunk in self._chunks.get(name, ())])
 
     def _read_chunks(self) -> None:
-        view, size, chunks = memoryview(self.data), len(self.data), self._chunks
-        position, name = len(SIGNATURE), b""
+        view, position, name = memoryview(self.data), len(SIGNATURE), b""
         while name != b"IEND":
-            if position + 12 > size:
+            if position + 12 > len(view):
                 raise Unusable("truncated", "the PNG is cut short")
             previous = name
             length, name = _CHUNK_START.unpack_from(view, position)
-            chunk = view[position : (position := position + length + 12)]
+            chunk = view[position : position + length + 12]
+            position += length + 12
             if not name.isalpha():
                 raise Unusable("corrupt", "the PNG's chunks are damaged")
-            if position > size:
+            if position > len(view):
                 raise Unusable("truncated", "the PNG is cut short")
             if name in _PIXEL_CHUNKS:
                 if deflate.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
                     raise Unusable("corrupt", f"the PNG's {name.decode()} chunk fails its checksum")
-                if not name == previous == b"IDAT":
-                    self._is_orderly &= b"IDAT" not in chunks or name == b"IEND"
-                    same = chunks.setdefault(name, [])
-                same.append(chunk)
+                if b"IDAT" in self._chunks and name != b"IEND" and not name == previous == b"IDAT":
+                    self._is_orderly = False
+                self._chunks.setdefault(name, []).append(chunk)
             elif name[:1].isupper():
                 raise Unusable("unsupported", f"the PNG needs the extension {name.decode()}, which cannot be read")
             elif name == b"eXIf":

@@ -153,7 +153,7 @@ class Build:
     def create(self, name: str) -> AbstractContextManager[BinaryIO]:
         if not is_inside(name):
             raise DataError(f"{name!r} cannot name a file inside the output folder")
-        return storage.store_for(self.staged()).create(self.staged(name))
+        return self.workspace.store.create(self.staged(name))
 
     def save(self, name: str, value: Any) -> None:
         """Notes plain values for a rerun."""
@@ -170,13 +170,15 @@ class Build:
     def save_receipt(self, receipt: Receipt) -> None:
         self.save(str(receipt.number), receipt)
 
-    def saved_receipts(self, numbers: Iterable[int] | None = None) -> list[Receipt]:
-        """For those of the shards that are staged whole; by default for all that are."""
-        if numbers is None:
-            folder = self.workspace.work("stage", self.digest)
-            pages = self.workspace.store.list_folder(folder) if storage.is_folder(folder) else ()
-            stems = (name.removesuffix(".json") for page in pages for name in page.files)
-            numbers = map(int, filter(str.isdecimal, stems))
+    def noted_shards(self) -> list[int]:
+        """The numbers of the shards that have a receipt, sound or not."""
+        folder = self.workspace.work("stage", self.digest)
+        pages = self.workspace.store.list_folder(folder) if storage.is_folder(folder) else ()
+        stems = (name.removesuffix(".json") for page in pages for name in page.files)
+        return [int(stem) for stem in stems if stem.isdecimal()]
+
+    def saved_receipts(self, numbers: Iterable[int]) -> list[Receipt]:
+        """For those of the shards that are staged whole."""
         receipts = [Receipt(*fields) for fields in self.saved(list(map(str, numbers)))]
         missing = missing_files(self.staged(), [entry for receipt in receipts for entry in receipt.entries])
         return [receipt for receipt in receipts if missing.isdisjoint(entry["path"] for entry in receipt.entries)]
