@@ -53,5 +53,5 @@ setup(
             "types-tqdm",
         ],
     },
-    entry_points={"console_scripts": ["shardwright = beam_jobs.cli:main"]},
+    entry_points={"console_scripts": ["shardwright = beam_jobs.cli.main:main"]},
 )

@@ -8,20 +8,20 @@ from typing import Any
 
 # Imported on first use: Beam takes a second to load, and the readers and `--help` do without it.
 _MODULES = {
-    "FileJob": "file_job",
-    "FileOptions": "options",
-    "Job": "job",
-    "Options": "options",
-    "main": "cli",
-    "option": "options",
+    "FileJob": "framework.file_job",
+    "FileOptions": "framework.options",
+    "Job": "framework.job",
+    "Options": "framework.options",
+    "main": "cli.main",
+    "option": "framework.options",
     "run": "api",
 }
 # What a training script needs. These come from the `transforms` package.
 _READING = {
     "DataError": "errors",
-    "Reader": "reading.reader",
+    "Reader": "dataset.readers.reader",
     "UsageError": "errors",
-    "load": "reading.tf_data",
+    "load": "dataset.readers.tf_data",
 }
 __all__ = [*_MODULES, *(name for name in _READING if name != "load")]  # `import *` must not need TensorFlow
 

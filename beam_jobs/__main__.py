@@ -1,4 +1,4 @@
-from beam_jobs.cli import main
+from .cli.main import main
 
 if __name__ == "__main__":
     main()

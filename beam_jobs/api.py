@@ -6,11 +6,12 @@ from typing import Any
 
 from transforms.errors import UsageError
 
-from . import registry, runner
-from .flags import parse_flags, suggest
-from .job import Job
-from .options import flags_of
-from .preview import preview
+from .cli.flags import parse_flags, suggest
+from .framework.job import Job
+from .framework.options import flags_of
+from .framework.preview import preview
+from .jobs import registry
+from .runners import execute as runner
 
 
 def run(job: str | type[Job], **options: Any) -> dict[str, Any]:

@@ -13,14 +13,14 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from beam_jobs.local.startup import keep_freed_memory
+from beam_jobs.runners.local.startup import keep_freed_memory
 from transforms import storage
-from transforms.imaging import jpeg_stack, png
-from transforms.imaging.jpeg import Jpeg
-from transforms.imaging.prepare import prepare_source
-from transforms.imaging.sizing import Resize
-from transforms.masks.align import align_mask
-from transforms.masks.classes import read_classes
+from transforms.formats.images import jpeg_stack, png
+from transforms.formats.images.jpeg import Jpeg
+from transforms.formats.images.prepare import prepare_source
+from transforms.formats.images.sizing import Resize
+from transforms.kinds.masks.align import align_mask
+from transforms.kinds.masks.classes import read_classes
 from transforms.storage.local import write_behind
 
 from .measure import files_under

@@ -14,7 +14,7 @@ import socket
 import statistics
 import time
 
-from tests.network import loopback_only
+from tests.support.network import loopback_only
 from transforms import storage
 
 DELAY_SECONDS = 0.02

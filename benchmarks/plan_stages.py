@@ -14,15 +14,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.local.runner import run_locally
+from beam_jobs.runners.local.runner import run_locally
 from transforms import AssignSplits, Contents, FindDuplicates, Layout, PlanShards, Schema, WriteShards
 from transforms import columns as col
-from transforms.batch import Batch, Spool
-from transforms.contents import Receipt
+from transforms.core.batch import Batch, Spool
+from transforms.core.contents import Receipt
+from transforms.core.regroup import Each, Merge, Spread
 from transforms.hashing import mix
-from transforms.output.workspace import Build, Workspace
-from transforms.plan import Shard
-from transforms.regroup import Each, Merge, Spread
+from transforms.stages.plan import Shard
+from transforms.stages.workspace import Build, Workspace
 
 BATCH_ROWS, CLASSES, RECORD_BYTES = 4096, 1000, 10_000
 

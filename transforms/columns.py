@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .escaping import name_text
+from .core.escaping import name_text
 
 # Every example has these.
 ID = "_id"  # uint64: a hash of what tells it from all others, such as its place in the input. Decides the order.

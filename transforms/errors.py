@@ -1,6 +1,6 @@
 """Failures that are the user's to fix, and so are shown as a message instead of a traceback."""
 
-from .escaping import printable
+from .core.escaping import printable
 
 
 class ShardwrightError(Exception):

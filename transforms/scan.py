@@ -12,16 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import __version__, limits, progress, storage
-from .batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
+from . import __version__, storage
 from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
+from .core import limits, progress
+from .core.batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
+from .core.escaping import encodable, name_bytes
+from .core.regroup import Each, Merge, Spread, split_by_key
 from .errors import Unusable
-from .escaping import encodable, name_bytes
 from .hashing import digest
-from .listing import UNREADABLE, deal
-from .regroup import Each, Merge, Spread, split_by_key
-from .rejects import REJECT_COLUMNS, Ledger
+from .stages.listing import UNREADABLE, deal
+from .stages.rejects import REJECT_COLUMNS, Ledger
 from .storage import Span
 
 TASK_BYTES = 16 << 20

@@ -7,8 +7,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from beam_jobs import registry
-from beam_jobs.options import flags_of
+from beam_jobs.framework.options import flags_of
+from beam_jobs.jobs import registry
 
 _NOT_FOR_A_TEMPLATE = {"no_wait", "preview", "runner", "workers"}
 _BUCKET_PATH = r"(gs|s3)://.+"

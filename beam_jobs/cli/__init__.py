@@ -1,0 +1,1 @@
+"""The `shardwright` command: its subcommands, flags and console output."""

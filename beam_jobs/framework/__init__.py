@@ -1,0 +1,1 @@
+"""What all jobs share: their interface, their options and the graph."""

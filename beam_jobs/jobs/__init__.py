@@ -1,0 +1,1 @@
+"""The built-in jobs: each one's options and wiring."""

@@ -1,0 +1,25 @@
+"""The `movielens` job: `tables`, with the config of the edition that it finds."""
+
+from transforms import storage
+from transforms.errors import UsageError
+from transforms.kinds.tables.config import Config
+from transforms.kinds.tables.config_parser import parse_config
+from transforms.kinds.tables.movielens import edition_config
+
+from ..tables.job import RowJob
+from .options import MovieLensOptions
+
+
+class MovieLensJob(RowJob[MovieLensOptions]):
+    name = "movielens"
+    options_type = MovieLensOptions
+
+    def wants(self, path: str) -> bool:
+        return super().wants(path) or path.lower().endswith("/u.genre")
+
+    def read_config(self) -> Config:
+        [folder] = self.options.input
+        if not storage.is_folder(folder):
+            raise UsageError(f"--input must be the unpacked folder of a MovieLens edition, and {folder} is none")
+        names = [name for page in storage.store_for(folder).list_folder(folder) for name in page.files]
+        return parse_config(edition_config(folder, names), "movielens")

@@ -1,0 +1,93 @@
+"""The `pages` job."""
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import columns as col
+from transforms.blobs import Blob, blob_column, read_blobs
+from transforms.core.contents import Contents
+from transforms.core.regroup import Collect, Each, PartitionBy
+from transforms.core.schema import Feature, Schema
+from transforms.dataset.example import Columns, encode_features
+from transforms.formats.images import png
+from transforms.formats.images.exif import UPRIGHT
+from transforms.formats.images.formats import is_image
+from transforms.formats.images.pixels import to_grey
+from transforms.formats.images.prepare import open_image, render
+from transforms.formats.images.sizing import Resize
+from transforms.hashing import hash_bytes
+from transforms.scan import Findings, scan_files
+from transforms.stages.split.balance import BalanceClasses
+
+from ...framework.file_job import FileJob, each_table
+from ...framework.job import Run
+from .names import FIRST, LABELS, label_pages
+from .options import PagesOptions
+from .splits import check_whole_documents, if_given, likely_splits, with_given_splits
+
+_PAPER = 255
+
+
+class PagesJob(FileJob[PagesOptions]):
+    name = "pages"
+    options_type = PagesOptions
+    default_split = "train=1.0"
+
+    def wants(self, path: str) -> bool:
+        return is_image(path)
+
+    def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        options, cap = self.options, self.options.max_other_pages
+        if options.split_list:
+            files = self.with_listed_splits(files, run)
+        else:
+            likely = beam.pvalue.AsSingleton(files | Collect(likely_splits))
+            files |= "OwnSplits" >> each_table(lambda t, f: with_given_splits(t, f, options.input), run.spool, likely)
+        files |= "Label" >> each_table(lambda table: label_pages(table, options), run.spool)
+        files = self.with_groups(files, run)
+        if cap == "off":
+            return files
+        count = cap if isinstance(cap, int) else None
+        return files | BalanceClasses(count, reference=FIRST, seed=options.seed, spool=run.spool)
+
+    def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
+        width, height = self.options.resize
+        resize = Resize((width, height), self.options.resize_mode)
+
+        def check(path: bytes, data: bytes) -> tuple[int, Blob]:
+            """Gives a plain grey PNG of the right size. Decoding that in `encode` costs less than saving raw pixels."""
+            source, content = open_image(data), hash_bytes(data)
+            layout = resize.layout(*source.upright_size)
+            if layout or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
+                return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
+            source.verify()
+            return content, (path, 0, len(data), content)
+
+        usable, results = scan_files(tasks, findings, check)
+        if not results:
+            return None
+        contents, blobs = zip(*results, strict=True)
+        return self.examples(usable, contents, width * height, image=blob_column(blobs))
+
+    def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        documents = examples | "IfGiven" >> Each(if_given) | PartitionBy(col.GROUP, spool=run.spool)
+        checked = documents | "Check" >> Each(check_whole_documents, bool(self.options.split_list))
+        return super().fit(examples, run) | "IfWhole" >> Each(lambda found, _: [found], beam.pvalue.AsList(checked))
+
+    def describe(self, context: None) -> Contents:
+        width, height = self.options.resize
+        fixed = [Feature(name, "int64") for name in ("height", "width", "channels")]
+        fixed.append(Feature("label", "int64", vocabulary="label"))
+        by_label = {"height": [height] * 2, "width": [width] * 2, "channels": [1, 1], "label": [0, 1]}
+        image = Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1))
+        schema = Schema([*fixed, image, Feature("key", "bytes", content="text")])
+        return Contents(schema, {"label": LABELS}, has_classes=True, state=encode_features(fixed, by_label))
+
+    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+        pixels = png.decode_stack([png.Png(data) for data in read_blobs(examples["image"])])
+        offsets = np.arange(len(pixels) + 1, dtype=np.int32) * pixels[0].size
+        raw = pa.Array.from_buffers(pa.binary(), len(pixels), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
+        labels = pc.index_in(examples[col.LABEL].combine_chunks(), pa.array(LABELS))
+        return {"fixed": contents.state.take(labels), "image_raw": raw, "key": examples["key"]}

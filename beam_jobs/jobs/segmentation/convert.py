@@ -1,0 +1,80 @@
+"""Pass one of the `segmentation` job: checks and converts each pair."""
+
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms import columns as col
+from transforms.blobs import Blob, blob_column
+from transforms.errors import Unusable
+from transforms.formats.images.png import Png
+from transforms.formats.images.prepare import open_image, prepare_source
+from transforms.hashing import hash_bytes
+from transforms.kinds.masks.align import AlignedMask, align_mask
+from transforms.kinds.masks.classes import Classes
+from transforms.kinds.masks.pairing import MASK, NAME
+from transforms.kinds.masks.statistics import counts_column
+from transforms.scan import Findings, read_files
+
+from .options import SegmentationOptions
+
+
+class Pair(NamedTuple):
+    content: int  # a hash of the image alone, so that a corrected mask stays in its split
+    image: Blob
+    converted: str | None
+    mask: Blob
+    facts: AlignedMask
+
+
+def convert_pairs(
+    tasks: pa.Table, classes: Classes, options: SegmentationOptions, findings: Findings
+) -> tuple[pa.Table, list[Pair]]:
+    """The usable tasks and their results. A reject names the file that is at fault."""
+    kept, pairs, resize = [], [], options.resizing
+    files = zip(tasks["path"].to_pylist(), read_files(tasks), read_files(tasks, MASK), strict=True)
+    for row, (path, image, mask) in enumerate(files):
+        at_fault = col.SOURCE
+        try:
+            source = open_image(_or_raise(image))
+            # A PNG that is only copied to the tree is no record, and has passed its checksums already.
+            is_checked = options.no_verify or (options.format == "png" and isinstance(source, Png))
+            stored, reason = prepare_source(source, resize, verify=not is_checked)
+            at_fault = MASK + col.SOURCE
+            aligned = align_mask(_or_raise(mask), source, classes, resize, options.masks_drawn_on)
+        except Unusable as problem:
+            findings.reject(tasks[at_fault][row].as_py(), problem.reason, problem.detail)
+            continue
+        content = hash_bytes(source.data)
+        blob = findings.store(stored) if reason else (path, 0, len(stored), content)
+        kept.append(row)
+        pairs.append(Pair(content, blob, reason, findings.store(aligned.png), aligned))
+    return tasks.take(pa.array(kept, pa.int64())), pairs
+
+
+def pair_columns(tasks: pa.Table, pairs: list[Pair], several_inputs: bool) -> dict[str, Any]:
+    _, images, reasons, masks, facts = zip(*pairs, strict=True)
+    _, widths, heights, counts, unknown, legends, beside_255 = zip(*facts, strict=True)
+    names = {name: tasks[name] for name in (NAME, MASK + NAME)}
+    if several_inputs:  # they may use the same names, so each gets a folder in the tree
+        folders = pa.array([b"input%d" % (root + 1) for root in tasks["root"].to_pylist()], pa.binary())
+        names = {name: pc.binary_join_element_wise(folders, column, b"/") for name, column in names.items()}
+    return names | {
+        "image": blob_column(images),
+        "converted": pa.array(reasons, pa.string()),
+        "mask": blob_column(masks),
+        MASK + col.SOURCE: tasks[MASK + col.SOURCE],
+        "width": widths,
+        "height": heights,
+        "counts": counts_column(counts),
+        "unknown": unknown,
+        "beside_255": pa.array(beside_255, pa.bool_()),
+        "legend": pa.array(legends, pa.list_(pa.int64())),
+    }
+
+
+def _or_raise(file: bytes | Unusable) -> bytes:
+    if isinstance(file, Unusable):
+        raise file
+    return file

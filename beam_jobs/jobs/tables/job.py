@@ -1,0 +1,118 @@
+"""The `tables` job."""
+
+import abc
+import dataclasses
+import posixpath
+from collections.abc import Sequence
+from typing import TypeVar
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from transforms import storage
+from transforms.core.batch import Batch, Parcel, gather
+from transforms.core.contents import Contents
+from transforms.core.regroup import Each, Spread
+from transforms.dataset.example import Columns
+from transforms.kinds.tables.catalog import Catalog, load_catalog, matches
+from transforms.kinds.tables.config import Config
+from transforms.kinds.tables.config_node import read_document
+from transforms.kinds.tables.config_parser import parse_config
+from transforms.kinds.tables.fitting import Survey, SurveyTables
+from transforms.kinds.tables.repeats import RejectRepeatedKeys
+from transforms.kinds.tables.scanning import cut_tasks, group_files, scan_tasks
+from transforms.scan import Findings, Scanned
+
+from ...framework.job import Job, Run
+from .checks import check_given_splits, check_options, steering_fields
+from .describe import describe, needs_all_rows
+from .options import RowOptions, TablesOptions
+
+RowOptionsT = TypeVar("RowOptionsT", bound=RowOptions)
+
+
+class RowJob(Job[RowOptionsT]):
+    """A job that a table config describes."""
+
+    def __init__(self, options: RowOptionsT) -> None:
+        super().__init__(options)
+        self.config = self.read_config()
+        self._steering = steering_fields(self.config, options)
+        check_options(self.config, options)
+
+    @abc.abstractmethod
+    def read_config(self) -> Config: ...
+
+    def worker_extras(self) -> list[str]:
+        return ["tf"] if self.options.export_transform else []
+
+    def wants(self, path: str) -> bool:
+        keys = [path.removeprefix(root + "/") if path != root else posixpath.basename(path) for root in self.roots()]
+        return any(matches(name, key) for table in self.config.tables for name in table.source.names for key in keys)
+
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        def load(_: object, listing: list[Batch]) -> list[Catalog]:
+            catalog = load_catalog(self.config, gather(listing), self.options.encoding)
+            check_given_splits(catalog, self.options)
+            return [catalog]
+
+        return start | "LoadCatalog" >> Each(load, beam.pvalue.AsList(files))
+
+    def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        spool, catalog = run.spool, beam.pvalue.AsSingleton(run.context)
+        pieces = 1 if self.options.preview else None
+        return (
+            files
+            | "GroupFiles" >> Each(lambda batch, parcel: group_files(batch.table, parcel.value), catalog)
+            | "SpreadFiles" >> Spread()
+            | "CutFiles"
+            >> Each(lambda group, parcel: map(spool.batch, cut_tasks(group, parcel.value, pieces)), catalog)
+        )
+
+    def scan(self, tasks: pa.Table, context: Catalog, findings: Findings) -> pa.Table | None:
+        return scan_tasks(tasks, context, findings, self._steering, self.options.preview)
+
+    def screen(self, scanned: Scanned, run: Run) -> Scanned:
+        if not any(table.key for table in self.config.written):
+            return scanned
+        examples, ledger = scanned.examples | RejectRepeatedKeys(run.context, run.spool)
+        return Scanned(examples, (scanned.ledger, ledger) | "BothLedgers" >> beam.Flatten())
+
+    def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        spool = run.spool
+
+        def contents(survey: Survey, catalog: Parcel[Catalog], rows: Sequence[Batch] = ()) -> list[Contents]:
+            return [describe(self.options, catalog.value, survey, rows, spool)]
+
+        sides = [beam.pvalue.AsSingleton(run.context)]
+        if needs_all_rows(self.config, self.options):
+            sides.append(beam.pvalue.AsList(examples))
+        return examples | SurveyTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
+
+    def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
+        return contents.state.sizes(examples)
+
+    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+        return contents.state.encode(examples)
+
+
+class TablesJob(RowJob[TablesOptions]):
+    name = "tables"
+    options_type = TablesOptions
+
+    def explain_no_input(self, ignored: int) -> str:
+        table = self.config.written[0]
+        return (
+            f"{', '.join(self.roots())} has no file {table.source.names[0]!r}, which the table {table.name!r} is read "
+            "from. Give its folder as --input; the default is the config's own folder."
+        )
+
+    def read_config(self) -> Config:
+        config = parse_config(read_document(self.options.config), self.options.config)
+        [table, *others] = config.tables
+        if others or not all(map(storage.stat, self.options.input)):
+            return config
+        # Files that are given one by one can only be the lone table's, whatever the config calls them.
+        source = dataclasses.replace(table.source, names=("*",))
+        return dataclasses.replace(config, tables=(dataclasses.replace(table, source=source),))

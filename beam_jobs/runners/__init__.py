@@ -1,0 +1,1 @@
+"""Runs a job's graph on this machine or on a cluster."""

@@ -1,0 +1,116 @@
+"""Runs a job's graph, here or on a cluster, and turns its failure into a message."""
+
+import contextlib
+import fcntl
+import os
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from transforms import errors, storage
+from transforms.core.progress import Listener
+from transforms.dataset.manifest import REPORT, RUN, read_manifest, read_own
+from transforms.errors import ShardwrightError, UsageError
+
+from ..framework.graph import build_graph
+from ..framework.job import Job
+from .local.runner import run_locally
+
+# A worker's exception reaches us as text, whatever the runner.
+_OUR_ERROR = re.compile(r"transforms\.errors\.(\w+Error): ((?:(?!\nTraceback ).)*?) \[while running '", re.DOTALL)
+_OS_ERROR = re.compile(r"\b\w+Error: \[Errno \d+\] (.*?) \[while running '")
+
+
+class Outcome(NamedTuple):
+    output: str
+    report: dict[str, Any] | None  # None if the job is still running
+    was_up_to_date: bool = False
+    job_id: str | None = None
+
+
+def execute(
+    job: Job, beam_flags: Sequence[str], listener: Listener | None = None, owns_process: bool = False
+) -> Outcome:
+    options = job.options
+    check_paths(job)
+    with _locked(options.output), explained_failures():
+        before = read_own(storage.join(options.output, RUN))
+        if options.runs_locally:
+            run_locally(
+                lambda pipeline: build_graph(pipeline, job), options.workers, beam_flags, listener, owns_process
+            )
+        else:
+            from .remote import run_remotely
+
+            finished, job_id = run_remotely(job, beam_flags)
+            if not finished:
+                return Outcome(options.output, None, job_id=job_id)
+        read_manifest(options.output)
+        was_up_to_date = before == read_own(storage.join(options.output, RUN))
+        return Outcome(options.output, storage.read_json(storage.join(options.output, REPORT)), was_up_to_date)
+
+
+def check_paths(job: Job) -> None:
+    output = job.options.output
+    for root in job.roots():
+        if not storage.is_folder(root) and storage.stat(root) is None:
+            raise UsageError(f"the input {root} does not exist")
+        inner, outer = (storage.store_for(path).canonical(path) + "/" for path in (output or "/", root))
+        if output and inner == outer:
+            raise UsageError("--output must not be the input folder itself; a folder inside it will do")
+        if inner.startswith(outer) and _holds_input(job, output):
+            raise UsageError(f"--output {output} holds input files, which would be left out; choose a new folder")
+    if output and storage.stat(output):
+        raise UsageError(f"--output must be a folder, but {output} is a file")
+
+
+def _holds_input(job: Job, folder: str) -> bool:
+    if not storage.is_folder(folder) or read_own(storage.join(folder, RUN)):
+        return False
+    return any(
+        any(job.wants(storage.join(folder, name)) for name in page.files if name[0] != ".")
+        or any(_holds_input(job, storage.join(folder, name)) for name in page.folders if name != "_work")
+        for page in storage.store_for(folder).list_folder(folder)
+    )
+
+
+@contextlib.contextmanager
+def explained_failures() -> Iterator[None]:
+    """Leaves only a bug with its traceback."""
+    try:
+        yield
+    except Exception as error:
+        text = "".join(traceback.format_exception(error))
+        if ours := _OUR_ERROR.findall(text):
+            kind, message = ours[-1]
+            raise getattr(errors, kind)(message) from None
+        if system := _OS_ERROR.findall(text):
+            raise ShardwrightError(f"{system[-1]}. Nothing was lost; the same command will go on from here.") from None
+        if re.search(r"^[\w.]*MemoryError\b", text, re.MULTILINE):
+            raise ShardwrightError("out of memory. Try fewer --workers, or more --shards.") from None
+        raise
+
+
+@contextlib.contextmanager
+def _locked(output: str) -> Iterator[None]:
+    """The lock is on the folder itself, so it needs no file, and ends with the process however that ends."""
+    if not storage.is_local(output):
+        yield
+        return
+    is_new = not os.path.isdir(output)
+    os.makedirs(output, exist_ok=True)
+    folder = os.open(output, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            is_new = False
+            raise ShardwrightError(f"another run is writing to {output}") from None
+        except OSError:  # some network file systems cannot lock a folder
+            pass
+        yield
+    finally:
+        if is_new:
+            storage.store_for(output).delete_if_empty(output)
+        os.close(folder)

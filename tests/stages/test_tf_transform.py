@@ -1,0 +1,117 @@
+"""tf.Transform runs in processes of its own, as importing it changes which Keras the whole process gets."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.jobs.test_movielens import put_edition
+from tests.support import ROOT, cli, put, read_examples, read_json
+from tests.support.tables import one_table, put_config
+from transforms.errors import UsageError
+
+SERVE = """
+import json, sys, tensorflow as tf, tensorflow_transform as tft
+output, raw = tft.TFTransformOutput(sys.argv[1]), json.load(sys.stdin)
+inputs = {name: tf.constant(raw[name], spec.dtype) for name, spec in output.raw_feature_spec().items()}
+features = output.transform_features_layer()(inputs)
+assert all(output.vocabulary_size_by_name(name) == size for name, size in raw["sizes"].items())
+def rows(x):
+    if isinstance(x, tf.SparseTensor):
+        return tf.RaggedTensor.from_sparse(x).to_list()
+    return x.numpy().reshape(len(x), -1).tolist()
+record = next(iter(tf.data.TFRecordDataset(tf.io.gfile.glob(sys.argv[1] + "/*-train.tfrecord-*"))))
+assert set(tf.io.parse_single_example(record, output.transformed_feature_spec())) == set(features)
+print(json.dumps({name: rows(x) for name, x in features.items()}, default=bytes.decode))
+"""
+
+
+def python(*arguments, **more):
+    env = {"PYTHONPATH": str(ROOT)}
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, env=os.environ | env, **more
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+def check_served(output, raw, key):
+    """`raw` has the cells of each input, for all the rows."""
+    sizes = {name: size for name, size in read_json(output, "report.json")["vocabularies"].items() if size}
+    served = json.loads(python("-c", SERVE, output, input=json.dumps(raw | {"sizes": sizes})))
+    rows = [dict(zip(served, values, strict=True)) for values in zip(*served.values(), strict=True)]
+    written = json.loads(json.dumps(read_examples(output), default=bytes.decode))
+    assert sorted(rows, key=key) == sorted(written, key=key)
+
+
+@pytest.mark.slow
+def test_the_export_gives_the_ids_of_the_records(tmp_path):
+    cells = ["a|b", " b | c ", "", "||", "line\nbreak|a", "\xa0é٣ (1999)\u2003", "𝄞 (٢٠٠٠)", "skip|a", "x\x1f", "a|a|b"]
+    cells = cells * 3 + [f"rare{n}" for n in range(30)]
+    kinds = {
+        "text": {"type": "text", "missing": "none"},
+        "whole": {"type": "embedding"},
+        "kept": {"type": "embedding", "strip": False, "dict": {"delimiter": "|", "unknown": False}},
+        "parts": {"type": "embedding", "dict": {"delimiter": "|", "ignore": ["skip"], "min_count": 2}},
+        "hot": {"type": "one_hot_dense", "dict": {"delimiter": "|", "top_k": 2, "unknown": False}},
+        "first": {"type": "embedding", "dict": {"type": "char_based"}},
+        "chars": {
+            "type": {"name": "embedding", "seq_type": "sequence"},
+            "dict": {"type": "char_based"},
+            "regex": {"pattern": r"(?s)(?P<name>[^(]*)(\(\d{4}\))?$", "group_id": "name"},
+        },
+        "word": {"type": "embedding", "regex": {"pattern": r"\W*([\w|]*)"}},
+        "bucket": {"type": "hash", "buckets": 97},
+        "buckets": {"type": "hash", "buckets": 2**40, "dict": {"delimiter": "|"}},
+        "empty": {"type": "embedding", "dict": {"min_count": 99, "unknown": False}},
+    }
+    fields = [{"pos": 0, "name": "id", "type": "id", "index": "index"}, {"pos": 0, "name": "x", "type": "float"}]
+    fields += [{"pos": 1, "name": name, **kind} for name, kind in kinds.items()]
+    put(tmp_path / "in/rows.csv", "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells)))
+    config, output = put_config(tmp_path / "in", one_table(fields)), tmp_path / "out"
+    result = cli("tables", "--config", config, "--output", output, "--export-transform", "--split=test=0.3")
+    assert result.returncode == 0, result.stderr[-1500:]
+    numbers = list(range(len(cells)))
+    check_served(output, dict.fromkeys(kinds, cells) | {"id": numbers, "x": numbers}, lambda row: row["id"])
+
+
+@pytest.mark.real_data
+def test_the_export_for_real_titles(real_data, tmp_path):
+    with open(real_data / "ml-latest-small/movies.csv", encoding="utf-8", newline="") as file:
+        ids, titles, genres = zip(*list(csv.reader(file))[1:], strict=True)
+    put(tmp_path / "in/movies.csv", (real_data / "ml-latest-small/movies.csv").read_bytes())
+    put(tmp_path / "in/ratings.csv", "userId,movieId,rating,timestamp\n" + "".join(f"{m},{m},4,9\n" for m in ids))
+    result = cli(
+        "movielens", "--input", tmp_path / "in", "--output", tmp_path / "out", "--export-transform", "--workers=1"
+    )
+    assert result.returncode == 0, result.stderr[-1500:]
+    raw = dict.fromkeys(("user_id", "movie_id"), tuple(map(int, ids))) | {"title": titles, "genres": genres}
+    check_served(
+        tmp_path / "out", raw | {"rating": [4] * len(ids), "timestamp": [9] * len(ids)}, lambda row: row["movie_id"]
+    )
+
+
+def test_a_pattern_that_tensorflow_cannot_run_is_refused_at_once(build, tmp_path):
+    config = put_config(tmp_path, one_table([{"column": "a", "type": "text", "regex": {"pattern": "(?!x)(.*)"}}]))
+    with pytest.raises(UsageError, match="cannot run the pattern of 'a'"):
+        build("tables", tmp_path, config=config, export_transform=True)
+
+
+@pytest.mark.slow
+def test_a_preprocessing_fn_between_read_and_write(build, tmp_path):
+    source = build("movielens", put_edition(tmp_path / "in", "1m"), split="test=0.3", shards=2)
+    python(ROOT / "docs/examples/z_scores.py", source, tmp_path / "out")
+    train = np.array([row["rating"] for row in read_examples(source, "train")])
+    for split in ("train", "test"):
+        before, after = (
+            sorted(read_examples(folder, split), key=lambda row: (row["user_index"], row["movie_index"]))
+            for folder in (source, tmp_path / "out/data")
+        )
+        scores = [row.pop("rating_z")[0] for row in after]
+        assert scores == pytest.approx([(row["rating"][0] - train.mean()) / train.std() for row in before], abs=1e-5)
+        assert after == [{name: row[name] for name in after[0]} for row in before]
+    assert (tmp_path / "out/transform/transform_fn/saved_model.pb").is_file()

@@ -1,0 +1,151 @@
+"""Lays out report.html from report.json, the manifest and a few records."""
+
+import heapq
+import importlib.resources
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ..readers.display import Vocabularies, shorten, spell_bytes, spell_token, spell_type
+from ..readers.stored import StoredDataset
+from .markup import Markup, aside, bar, table, tag
+from .samples import samples
+
+_CLASSES, _RAREST_CLASSES, _SPLITS_COMPARED = 40, 10, 6
+_TOKENS, _DUPLICATES, _ROWS = 24, 10, 200
+# Even a fault in our escaping could then run no script and fetch nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def render_report(
+    report: dict[str, Any], dataset: StoredDataset, vocabularies: Vocabularies, rejects: list[dict[str, Any]]
+) -> bytes:
+    """`rejects` holds a few of each reason."""
+    sections = {
+        "Splits": _splits(report, dataset),
+        "Samples": samples(dataset, vocabularies, report.get("void_id")),
+        "Class balance": _balance(report),
+        "Rejects": _rejects(report, rejects),
+        "Duplicates and label conflicts": _duplicates(report["duplicates"]),
+        "Vocabularies": _vocabularies(vocabularies),
+        "Schema": [_schema(dataset)],
+        "Notes": [tag("div", note, class_="note") for note in report["notes"][:_ROWS]],
+    }
+    style = importlib.resources.files(__package__).joinpath("style.css").read_text("utf-8")
+    head = (
+        tag("meta", charset="utf-8"),
+        Markup(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{report['name']}: data set report"),
+        tag("style", Markup(style)),
+    )
+    body = [tag("section", tag("h2", title), parts) for title, some in sections.items() if (parts := list(some))]
+    page = tag("html", tag("head", head), tag("body", _header(report), body), lang="en")
+    return f"<!doctype html>\n{page}\n".encode()
+
+
+def _header(report: dict[str, Any]) -> Markup:
+    figures = {name.replace("_", " "): count for name, count in report["inputs"].items()}
+    tiles = (
+        tag("li", tag("b", count), name, class_="bad" if count and name == "rejected" else "")
+        for name, count in figures.items()
+    )
+    title = tag("h1", report["name"], tag("small", f"shardwright {report['job']}"))
+    return tag("header", title, tag("ul", tiles, class_="tiles"))
+
+
+def _splits(report: dict[str, Any], dataset: StoredDataset) -> Iterator[Markup]:
+    total = report["inputs"]["written"]
+
+    def row(name: str, split: dict[str, Any]) -> list[Any]:
+        share = split["examples"] / total
+        stored = spell_bytes(split["bytes"]) if split["shards"] else "plain files"
+        return [name, split["examples"], bar(share, f"{share:.1%}"), split["shards"], stored]
+
+    yield table(["split", "examples", "share", "shards", "size"], itertools.starmap(row, dataset.split_sizes().items()))
+    for name, split in report["splits"].items():
+        if split.get("excess"):
+            yield aside(f"{name} is {split['excess']:,} over its target, since a group is never divided.")
+    if report["empty_splits"]:
+        yield aside(f"There were too few examples for: {', '.join(report['empty_splits'])}.")
+
+
+def _balance(report: dict[str, Any]) -> Iterator[Markup]:
+    by_split = report.get("class_pixels") or {name: split.get("classes") for name, split in report["splits"].items()}
+    by_split = dict(itertools.islice(((n, by_split[n]) for n in report["splits"] if by_split.get(n)), _SPLITS_COMPARED))
+    totals: Counter[str] = Counter()
+    for counts in by_split.values():
+        totals.update(counts)
+    if not totals:
+        return
+    shown = [name for name, _ in totals.most_common(_CLASSES)]
+    if len(totals) > _CLASSES:
+        shown[-_RAREST_CLASSES:] = heapq.nsmallest(_RAREST_CLASSES, reversed(totals), totals.__getitem__)[::-1]
+    sums = {split: max(1, sum(counts.values())) for split, counts in by_split.items()}
+    largest = max(counts.get(name, 0) / sums[split] for split, counts in by_split.items() for name in shown) or 1
+
+    def cell(split: str, name: str) -> Markup:
+        count = by_split[split].get(name, 0)
+        share = count / sums[split]
+        if not count:
+            return bar(0, tag("span", "none", class_="bad"))
+        percent = f"{share:.1%}" if share >= 0.001 else "<0.1%"
+        return bar(share / largest, percent if "class_pixels" in report else f"{count:,} ({percent})")
+
+    yield table(["class", *by_split], ([name, *(cell(split, name) for split in by_split)] for name in shown))
+    if "class_pixels" in report:
+        yield aside("Shares of each split's pixels.")
+    if len(totals) > _CLASSES:
+        common = _CLASSES - _RAREST_CLASSES
+        yield aside(f"The {common} largest and {_RAREST_CLASSES} smallest of {len(totals):,}; report.json has all.")
+
+
+def _rejects(report: dict[str, Any], rejects: list[dict[str, Any]]) -> Iterator[Markup]:
+    def example(reject: dict[str, Any]) -> Markup:
+        line = "" if reject["line"] is None else f", line {reject['line']}"
+        return tag("div", tag("code", reject["source"], line), ": ", reject["detail"])
+
+    reasons = Counter(report["rejects"]).most_common(_ROWS)
+    if not reasons:
+        yield aside("Every input could be used.")
+        return
+    rows = ([reason, count, [example(r) for r in rejects if r["reason"] == reason]] for reason, count in reasons)
+    yield table(["reason", "inputs", "for example"], rows)
+    yield aside("rejects.jsonl lists them all.")
+
+
+def _duplicates(found: dict[str, Any]) -> Iterator[Markup]:
+    if not found["sets"]:
+        yield aside("No two examples have the same content.")
+        return
+    counts = [found[name] for name in ("sets", "extra_copies", "across_splits", "label_conflicts")]
+    yield table(["sets of identical examples", "extra copies", "sets across splits", "label conflicts"], [counts])
+
+    def member(copy: dict[str, Any]) -> Markup:
+        label = "" if copy.get("label") is None else f", labelled {copy['label']}"
+        return tag("div", tag("code", copy["source"]), f" in {copy['split']}{label}")
+
+    def row(sample: dict[str, Any]) -> list[Any]:
+        flaws = ["across splits"] * sample["across_splits"] + ["label conflict"] * sample["label_conflict"]
+        return [sample["copies"], tag("span", ", ".join(flaws), class_="bad"), map(member, sample["members"])]
+
+    if found["samples"]:
+        yield table(["copies", "problem", "examples"], map(row, found["samples"][:_DUPLICATES]))
+        if len(found["samples"]) > _DUPLICATES:
+            yield aside("report.json lists more.")
+
+
+def _vocabularies(vocabularies: Vocabularies) -> Iterator[Markup]:
+    def head(tokens: Any) -> Markup:
+        chips = (tag("li", tag("small", n), shorten(spell_token(tokens[n]), 40)) for n in range(len(tokens))[:_TOKENS])
+        return tag("ul", chips, tag("li", "…") if len(tokens) > _TOKENS else None, class_="chips")
+
+    if vocabularies:
+        rows = ([field, len(tokens), head(tokens)] for field, tokens in itertools.islice(vocabularies.items(), _ROWS))
+        yield table(["field", "tokens", "first ids"], rows)
+
+
+def _schema(dataset: StoredDataset) -> Markup:
+    features = itertools.islice(dataset.schema, 5 * _ROWS)
+    return table(["feature", "type"], ([tag("code", feature.name), spell_type(feature)] for feature in features))

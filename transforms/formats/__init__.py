@@ -1,0 +1,1 @@
+"""Codecs and parsers. Nothing here imports Beam."""

@@ -1,0 +1,101 @@
+"""JPEG, through libjpeg-turbo."""
+
+import numpy as np
+import simplejpeg
+
+from ...errors import Unusable
+from . import exif
+from .sizing import check_decodable
+from .source import Source
+
+SIGNATURE = b"\xff\xd8\xff"
+
+_START_OF_SCAN, _APP1 = 0xDA, 0xE1
+_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_COMMON_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive, with Huffman coding
+_WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
+
+
+class Jpeg(Source):
+    reductions: tuple[int, ...] = (8, 4, 2)
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        frame = position = 0
+        has_exif = False
+        try:
+            while (marker := data[position + 1]) != _START_OF_SCAN or data[position] != 0xFF:
+                if data[position] != 0xFF or marker in _WITHOUT_LENGTH:  # decoders skip stray bytes too
+                    position = data.index(0xFF, position + 1)
+                    continue
+                end = position + 2 + (data[position + 2] << 8 | data[position + 3])
+                if marker in _FRAMES:
+                    frame = position
+                elif marker == _APP1 and not has_exif and data.startswith(b"Exif\0", position + 4):
+                    has_exif = True
+                    self.orientation = exif.orientation(data[position + 10 : end])
+                position = end
+            self.height = data[frame + 5] << 8 | data[frame + 6]
+            self.width = data[frame + 7] << 8 | data[frame + 8]
+            self._channels = data[frame + 9]
+            self.frame_at, self.scan_at = frame, position
+            end = position + 2 + (data[position + 2] << 8 | data[position + 3])
+            self.header = data[: max(end, position + 5, frame + 10)]  # all before the coded pixels
+        except (IndexError, ValueError):
+            raise Unusable("truncated", "the JPEG ends within its header") from None
+        if not frame:
+            raise Unusable("corrupt", "the JPEG has no frame header")
+        if data[frame + 4] != 8:
+            raise Unusable("unsupported", f"a JPEG with {data[frame + 4]} bits a sample cannot be read")
+        self._is_common = data[frame + 1] in _COMMON_FRAMES
+        if not self._is_common:
+            self.reductions = ()
+        check_decodable(self.width, self.height)
+
+    def obstacle(self) -> str | None:
+        if self._channels == 4:
+            return "cmyk"
+        return None if self._is_common else "rare_jpeg"
+
+    def verify(self) -> None:
+        try:
+            read_strictly(self.data)
+        except ValueError as error:
+            self._decode_leniently(error, 8)
+
+    def decode(self, reduction: int = 1) -> np.ndarray:
+        height, width = -(-self.height // reduction), -(-self.width // reduction)
+        colours = {1: "GRAY", 4: "CMYK"}.get(self._channels, "RGB")
+        smallest = (height, width) if reduction > 1 else (0, 0)
+        try:
+            pixels = simplejpeg.decode_jpeg(self.data, colours, False, False, *smallest)
+        except ValueError as error:
+            return self._decode_leniently(error, reduction)
+        if colours == "CMYK":
+            return self._decode_with_pillow(reduction)
+        return pixels[..., 0] if colours == "GRAY" else pixels
+
+    def _decode_leniently(self, error: ValueError, reduction: int) -> np.ndarray:
+        """The strict decoder also stops at quirks that cost no pixels, such as padding or rare subsampling."""
+        message = str(error)
+        if "Premature end" in message:
+            raise Unusable("truncated", "the JPEG is cut short")
+        if "Corrupt JPEG data" in message and "extraneous bytes" not in message:
+            raise Unusable("corrupt", f"the JPEG is damaged ({message})")
+        return self._decode_with_pillow(reduction)
+
+    def _decode_with_pillow(self, reduction: int) -> np.ndarray:
+        from .other import OtherImage
+
+        return OtherImage(self.data, "JPEG").decode(reduction)
+
+
+def read_strictly(data: bytes) -> None:
+    """Raises ValueError at any flaw. Grey at an eighth of the size reads every coefficient, and does little else."""
+    simplejpeg.decode_jpeg(data, "GRAY", True, True, 1, 1)
+
+
+def encode(pixels: np.ndarray, quality: int, subsampling: str) -> bytes:
+    if pixels.ndim == 2:
+        return simplejpeg.encode_jpeg(pixels[..., None], quality, "GRAY", "Gray", False)
+    return simplejpeg.encode_jpeg(pixels, quality, "RGB", subsampling, False)

@@ -1,0 +1,1 @@
+"""Labels and lists of files that users supply."""

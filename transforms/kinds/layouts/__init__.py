@@ -1,0 +1,1 @@
+"""How files are arranged in folders, and what their paths say."""

@@ -1,0 +1,106 @@
+"""Which listed file belongs to which table, and what every scan needs to know."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...columns import ID, SOURCE, numbers
+from ...errors import DataError, UsageError
+from ...stages.listing import UNREADABLE
+from .config import Config, Table
+from .given import given_splits
+from .sides import Side, load_side
+from .sources import TableFile, open_table_file
+
+_LINE_BITS = 32
+_READS_AT_ONCE = 8
+
+
+class Entry(NamedTuple):
+    table: Table
+    file: TableFile
+    source: bytes  # what reports call it
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A row's `_id` is its place: its file's number among the `entries`, and its line below the header."""
+
+    config: Config
+    entries: list[Entry]  # by table, then in the order of the config's names
+    sides: list[Side]
+    given: dict[str, str]  # by path: the split of each of the main table's files, if they are named for splits
+
+    def places(self, number: int, lines: np.ndarray) -> np.ndarray:
+        entry = self.entries[number]
+        if len(lines) and lines[-1] >> _LINE_BITS:
+            raise DataError(f"{entry.file.path} has more than the limit of {1 << _LINE_BITS:,} lines; divide it")
+        return (lines + ((number << _LINE_BITS) - entry.file.first_line)).view(np.uint64)
+
+    def locate(self, place: int) -> tuple[Entry, int]:
+        """A row's file and line."""
+        entry = self.entries[place >> _LINE_BITS]
+        return entry, place % (1 << _LINE_BITS) + entry.file.first_line
+
+    @property
+    def token_room(self) -> int:
+        """How many tokens of one cell can be told apart, when a place and a token's index share 63 bits."""
+        return 1 << 63 - _LINE_BITS - len(self.entries).bit_length()
+
+    def by_table(self, rows: pa.Table) -> list[tuple[Table, pa.Table]]:
+        tables = self.config.written
+        if len(tables) == 1:
+            return [(tables[0], rows)]
+        owners = np.array([self.config.tables.index(entry.table) for entry in self.entries])
+        owner = owners[numbers(rows, ID) >> _LINE_BITS]
+        return [(self.config.tables[number], rows.filter(owner == number)) for number in np.unique(owner)]
+
+
+def matches(pattern: str, key: str) -> bool:
+    """Whether a config's name stands for the file: as its name, as its folder, or by `*` and `?`."""
+    expression = re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\?", "[^/]")
+    # Spark and Hadoop leave markers such as _SUCCESS beside a table's parts.
+    return re.fullmatch(rf"{expression}(/(.*/)?[^_/][^/]*)?", key, re.DOTALL) is not None
+
+
+def load_catalog(config: Config, listing: pa.Table, encoding: str | None = None) -> Catalog:
+    """`listing` has all the files, as `ListFiles` gives them. `encoding` overrides the config's."""
+    files = listing.sort_by([("key", "ascending"), ("root", "ascending")]).to_pylist()
+    chosen = [(table, file) for table in (*config.written, *config.sides) for file in _files_of(table, files)]
+    given = _given([os.fsdecode(file["path"]) for table, file in chosen if table.name == config.main])
+
+    def entry(table: Table, file: dict[str, Any]) -> Entry:
+        path = os.fsdecode(file["path"])
+        if file["stamp"] == UNREADABLE.stamp:
+            raise DataError(f"{path} is a broken link, or no regular file that we may read")
+        return Entry(table, open_table_file(table, path, encoding), file[SOURCE])
+
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:  # an object store takes long over each file's first rows
+        entries = list(pool.map(entry, *zip(*chosen, strict=True)))
+    sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
+    return Catalog(config, entries, sides, given)
+
+
+def _given(paths: list[str]) -> dict[str, str]:
+    given = given_splits(paths)
+    if given and (stray := next((path for path in paths if path not in given), None)):
+        raise UsageError(
+            f"the main table's files are named for splits ({', '.join(sorted(set(given.values())))}), but {stray} is "
+            "not. Name it or its folder for a split, or leave it out of the table's `file`."
+        )
+    return given
+
+
+def _files_of(table: Table, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    chosen: dict[bytes, dict[str, Any]] = {}
+    for name in table.source.names:
+        found = {file["path"]: file for file in files if matches(name, os.fsdecode(file["key"]))}
+        if not found:
+            raise UsageError(f"--input has no file {name!r}, which the table {table.name!r} is read from")
+        chosen |= found
+    return list(chosen.values())

@@ -1,0 +1,105 @@
+"""What a config says, once it has been checked. docs/tables.md describes the keys."""
+
+import re
+from dataclasses import dataclass
+
+from ...stages.fit.vocabulary import VocabularyRule
+
+INTEGER_TYPES = ("id", "int", "timestamp")
+VOCABULARY_TYPES = ("embedding", "one_hot_dense")
+TYPES = (*INTEGER_TYPES, "float", "text", *VOCABULARY_TYPES, "hash")
+
+Column = int | str  # a position or a header name
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table's files. None stands for what each file is left to show."""
+
+    names: tuple[str, ...]
+    type: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    quoted: bool = True
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    type: str = "whole_content"
+    delimiter: str = ","
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str  # of the feature, unique in the config
+    given_name: str  # as the config spells it
+    type: str
+    columns: tuple[Column, ...] = ()  # one, or one for each flag
+    flags: tuple[str, ...] = ()  # the tokens that columns of 0 and 1 stand for
+    regex: re.Pattern[str] | None = None
+    group: int = 0
+    strip: bool = True
+    missing: int | float | str | None = None
+    sequence: bool = False
+    tokenizer: Tokenizer = Tokenizer()
+    rule: VocabularyRule | None = None
+    buckets: int = 0
+    time_format: str | None = None
+    time_unit: str | None = None
+    index_of: str | None = None  # the integer field that this one numbers densely, in place of a column
+
+    @property
+    def value(self) -> str:
+        """The column of parsed rows that the feature is made from."""
+        return self.index_of or self.name
+
+    @property
+    def is_list(self) -> bool:
+        """Whether a cell gives any number of tokens, and not just one."""
+        if self.type == "one_hot_dense" or self.tokenizer.type == "split":
+            return True
+        return self.sequence and self.tokenizer.type == "char_based"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    source: Source
+    fields: tuple[Field, ...]
+    key: tuple[str, ...] = ()
+    joined_on: str | None = None  # for a side table: the main table's field that holds its key
+
+    @property
+    def read_fields(self) -> tuple[Field, ...]:
+        return tuple(field for field in self.fields if field.index_of is None)
+
+    @property
+    def features(self) -> tuple[Field, ...]:
+        """The fields that reach the records. A side table's key is there already, as the main table's field."""
+        repeated = self.key if self.joined_on else ()
+        return tuple(field for field in self.fields if field.name not in repeated or field.rule or field.buckets)
+
+
+@dataclass(frozen=True)
+class Config:
+    tables: tuple[Table, ...]
+    main: str | None = None
+
+    @property
+    def sides(self) -> tuple[Table, ...]:
+        return tuple(table for table in self.tables if table.joined_on)
+
+    @property
+    def written(self) -> tuple[Table, ...]:
+        """The tables whose rows become records: the main one, or else all."""
+        return tuple(table for table in self.tables if not table.joined_on)
+
+    @property
+    def features(self) -> tuple[Field, ...]:
+        return tuple(field for table in (*self.written, *self.sides) for field in table.features)
+
+    def table(self, name: str) -> Table:
+        return next(table for table in self.tables if table.name == name)

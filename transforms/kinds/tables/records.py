@@ -1,0 +1,131 @@
+"""Pass two for tables: the schema, and rows as feature columns."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns import one_array
+from ...core.schema import Feature, Schema
+from ...dataset.example import Encoded, encode_features
+from ...stages.fit.vocabulary import Vocabulary
+from .catalog import Catalog
+from .config import INTEGER_TYPES, Field
+from .fitting import Range
+from .tokens import to_feature
+
+_READY_BYTES = 256 << 20  # a larger side table is encoded again for each row that joins it
+_FEATURE_OVERHEAD = 12
+_RECORD_OVERHEAD = 19
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoder:
+    catalog: Catalog
+    vocabularies: Mapping[str, Vocabulary]
+    ranges: Mapping[str, Range]
+
+    @cached_property
+    def features(self) -> dict[str, Feature]:
+        return {field.name: self._feature(field) for field in self.catalog.config.features}
+
+    @cached_property
+    def schema(self) -> Schema:
+        """Where tables share a data set, a record has only its own table's features, so that each is a list."""
+        if len(self.catalog.config.written) == 1:
+            return Schema(self.features.values())
+        return Schema(
+            feature if feature.is_ragged else dataclasses.replace(feature, shape=(None, *feature.shape), pad_to=1)
+            for feature in self.features.values()
+        )
+
+    def encode(self, rows: pa.Table) -> dict[str, Any]:
+        """`rows` are of one table."""
+        [(table, rows)] = self.catalog.by_table(rows)
+        columns: dict[str, Any] = {}
+        for side in self.catalog.sides:
+            positions = side.positions(rows)
+            if (ready := self._ready_sides.get(side.table.name)) is not None:
+                columns[f"_{side.table.name}"] = ready.take(positions)
+            else:
+                columns |= self._columns(side.table.features, pa.table(side.values.take(positions)))
+        done = {name for ready in self._ready_sides.values() for name in ready.names}
+        columns |= self._columns([field for field in table.features if field.name not in done], rows)
+        if len(self.catalog.config.written) == 1:
+            return columns
+        own = encode_features([self.features[field.name] for field in table.features], columns)
+        return {table.name: dataclasses.replace(own, names=tuple(self.features))}
+
+    def sizes(self, rows: pa.Table) -> np.ndarray:
+        """About how many bytes each record takes."""
+        sizes = np.full(len(rows), _RECORD_OVERHEAD)
+        for table in self.catalog.config.written:
+            if table.read_fields[0].name in rows.column_names:
+                first = rows[table.read_fields[0].name]
+                sizes += self._sizes(table.features, rows) * (np.asarray(first.is_valid()) if first.null_count else 1)
+        for side in self.catalog.sides:
+            each = self._side_sizes[side.table.name]
+            sizes += each if isinstance(each, int) else each[side.positions(rows)]
+        return sizes
+
+    @cached_property
+    def _side_sizes(self) -> dict[str, np.ndarray | int]:
+        """One size stands for a side table whose rows are much alike."""
+        sizes: dict[str, np.ndarray | int] = {}
+        for side in self.catalog.sides:
+            each = np.zeros(len(side.values), np.int64) + self._sizes(side.table.features, pa.table(side.values))
+            sizes[side.table.name] = int(each.mean()) if each.max() <= 2 * each.mean() else each
+        return sizes
+
+    @cached_property
+    def _ready_sides(self) -> dict[str, Encoded]:
+        """Each side row's finished features, with the main table's field that holds its key."""
+        ready: dict[str, Encoded] = {}
+        [main, *_] = self.catalog.config.written
+        for side in self.catalog.sides:
+            if np.mean(self._side_sizes[side.table.name]) * len(side.values) <= _READY_BYTES:
+                values = pa.table(side.values).append_column(side.table.joined_on, side.values[side.table.key[0]])
+                done = {name for other in ready.values() for name in other.names}
+                keys = [field for field in main.features if field.value == side.table.joined_on]
+                fields = [
+                    *(field for field in keys if field.name not in done and field.type != "one_hot_dense"),
+                    *side.table.features,
+                ]
+                if fields:
+                    features = [self.features[field.name] for field in fields]
+                    ready[side.table.name] = encode_features(features, self._columns(fields, values))
+        return ready
+
+    def _columns(self, fields: Sequence[Field], rows: pa.Table) -> dict[str, pa.Array]:
+        return {
+            field.name: to_feature(field, one_array(rows[field.value]), self.vocabularies.get(field.name))
+            for field in fields
+        }
+
+    def _sizes(self, fields: Sequence[Field], rows: pa.Table) -> np.ndarray | int:
+        fixed, varying = 0, 0
+        for field in fields:
+            fixed += len(field.name) + _FEATURE_OVERHEAD
+            if field.type == "one_hot_dense":
+                fixed += 4 * len(self.vocabularies[field.name])
+            elif field.type == "text" or field.is_list:
+                lengths = pc.binary_length(rows[field.value]).fill_null(0).to_numpy()
+                varying += lengths // 3 if field.tokenizer.type == "split" else lengths
+            else:
+                fixed += 4 if field.type in ("float", "timestamp") else 2
+        return fixed + varying
+
+    def _feature(self, field: Field) -> Feature:
+        if field.type == "text":
+            return Feature(field.name, "bytes", content="text")
+        if field.type in (*INTEGER_TYPES, "float"):
+            return Feature(field.name, "float32" if field.type == "float" else "int64")
+        vocabulary = field.name if field.rule else None
+        if field.type == "one_hot_dense":
+            return Feature(field.name, "float32", (len(self.vocabularies[field.name]),), vocabulary=vocabulary)
+        longest = self.ranges[field.name].most if field.is_list and field.name in self.ranges else None
+        return Feature(field.name, "int64", (None,) * field.is_list, vocabulary=vocabulary, pad_to=longest)

@@ -1,0 +1,109 @@
+"""Pass one for tables: files to tasks, and tasks to rows with the columns that splitting needs."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from ...columns import CONTENT, GIVEN, ID, SOURCE, TIME, one_array
+from ...core.batch import concat
+from ...formats.delimited.blocks import BLOCK_BYTES
+from ...formats.delimited.cells import BadRow
+from ...hashing import combine, hash_column
+from ...scan import Findings
+from .catalog import Catalog
+from .config import Table
+from .rows import parse_rows
+from .sides import drop_unjoined
+from .sources import Piece, cut, read_cells
+
+_TASK = pa.schema(
+    {
+        "key": pa.binary(),
+        SOURCE: pa.binary(),
+        **dict.fromkeys(("size", "stamp", "entry", "start", "length", "line"), pa.int64()),
+        "data": pa.binary(),
+        "is_first": pa.bool_(),
+    }
+)
+
+
+def group_files(listing: pa.Table, catalog: Catalog) -> Iterator[dict[int, int]]:
+    """{entry's number: its stamp} for the files to scan. Small ones go together, or each would be a tiny batch."""
+    listed = {os.fsdecode(file["path"]): file for file in listing.to_pylist()}
+    group, size = dict[int, int](), 0
+    for number, (table, file, _) in enumerate(catalog.entries):
+        if file.path in listed and not table.joined_on:
+            group[number], size = listed[file.path]["stamp"], size + listed[file.path]["size"]
+            if size >= BLOCK_BYTES:
+                yield group
+                group, size = {}, 0
+    if group:
+        yield group
+
+
+def cut_tasks(group: Mapping[int, int], catalog: Catalog, pieces: int | None = None) -> Iterator[pa.Table]:
+    """A task for each piece of the files, or for their first `pieces`. A stamp outdates a changed file's saved scan."""
+    tasks, size = [], 0
+    for number, stamp in group.items():
+        table, file, source = catalog.entries[number]
+        for index, piece in enumerate(itertools.islice(cut(table, file), pieces)):
+            task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
+            tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
+            if (size := size + piece.length) >= BLOCK_BYTES // 2:
+                yield pa.Table.from_pylist(tasks, _TASK)
+                tasks, size = [], 0
+    if tasks:
+        yield pa.Table.from_pylist(tasks, _TASK)
+
+
+def scan_tasks(
+    tasks: pa.Table, catalog: Catalog, findings: Findings, steering: Mapping[str, str], limit: int | None = None
+) -> pa.Table | None:
+    """`steering` names the field behind `_group`, `_stratum` or `_time`. `limit` cuts each block short."""
+    scanned = []
+    for task in tasks.to_pylist():
+        if task["is_first"]:  # every worker has the side tables, but their faults count once
+            bad_rows = {side.table.name: side.bad_rows for side in catalog.sides}
+            for entry in catalog.entries:
+                _reject(findings, entry.source, bad_rows.get(entry.table.name, {}).get(entry.file.path, []))
+        table, file, source = catalog.entries[task["entry"]]
+        for cells in read_cells(table, file, Piece(*(task[name] for name in Piece._fields))):
+            rows = drop_unjoined(parse_rows(table, file, cells.head(limit) if limit else cells), catalog.sides)
+            _reject(findings, source, rows.bad_rows)
+            if len(rows.lines):
+                values = rows.values.append_column(ID, pa.array(catalog.places(task["entry"], rows.lines)))
+                if catalog.given:
+                    values = values.append_column(GIVEN, pa.repeat(catalog.given[file.path], len(values)))
+                scanned.append(_with_core_columns(values, table, catalog, steering))
+    return concat(scanned) if scanned else None
+
+
+def _with_core_columns(values: pa.Table, table: Table, catalog: Catalog, steering: Mapping[str, str]) -> pa.Table:
+    identity = table.key or [field.name for field in table.read_fields]
+    added = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
+    if catalog.config.main is None:
+        added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
+        added[GIVEN] = pa.repeat(table.name, len(values))
+    for column, name in steering.items():
+        side = next((side for side in catalog.sides if name in side.values.column_names), None)
+        field = side.values[name].take(side.positions(values)) if side else one_array(values[name])
+        added[column] = field if column == TIME else combine(_bits(field))
+    for name, array in added.items():
+        values = values.append_column(name, pa.array(array))
+    return values
+
+
+def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Integers that are equal where the values are."""
+    if column.type == pa.string():
+        return hash_column(column)
+    numbers = column.to_numpy()
+    return numbers.view(np.uint64) if column.type == pa.int64() else (numbers + np.float32(0)).view(np.uint32)
+
+
+def _reject(findings: Findings, source: bytes, bad_rows: list[BadRow]) -> None:
+    for line, reason, detail in bad_rows:
+        findings.reject(source, reason, detail, line)

@@ -1,0 +1,156 @@
+"""Exports a tf.Transform `transform_fn` that turns raw cells into the features of the records."""
+
+import functools
+import importlib.util
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...errors import UsageError
+from ...stages.fit.vocabulary import Vocabulary
+from .config import Config, Field
+from .rows import value_type
+
+# In Python these classes cover all of Unicode; in RE2, TensorFlow's engine, only ASCII.
+_SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
+_CLASSES = {"d": r"\p{Nd}", "w": r"\p{L}\p{N}_", "s": _SPACE}
+_UNKNOWN = b"\xff<unknown>"  # holds the unknown id's place; no UTF-8 token can equal it
+
+
+def check_exportable(fields: Sequence[Field]) -> None:
+    """Fails before any work is done, and without importing TensorFlow."""
+    if importlib.util.find_spec("tensorflow_transform") is None:
+        raise UsageError("--export-transform needs tf.Transform: in the checkout, run `pip install '.[tf]'`")
+    for field in fields:
+        if field.regex and value_type(field) == pa.string():
+            try:
+                pc.match_substring_regex(pa.array([""]), _re2_pattern(field))  # Arrow's engine is RE2 too
+            except ValueError as error:
+                raise UsageError(
+                    f"--export-transform: TensorFlow cannot run the pattern of {field.given_name!r}: {error}"
+                ) from error
+
+
+def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> Iterator[tuple[str, bytes]]:
+    """The relative path and content of each file of a folder that `tft.TFTransformOutput` loads."""
+    import tensorflow as tf
+    import tensorflow_transform as tft
+    from tensorflow_transform import impl_helper
+    from tensorflow_transform.tf_metadata import metadata_io
+
+    fields, joined_on = config.features, {side.key[0]: str(side.joined_on) for side in config.sides}
+    dtypes = {field.name: tf.as_dtype(_DTYPES[value_type(field)]) for field in fields if not field.index_of}
+    specs = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in dtypes.items()}
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = {name: os.path.join(scratch, f"{name}.tfrecord.gz") for name in vocabularies}
+        for name, vocabulary in vocabularies.items():
+            # A text file cannot hold a token with a line break, nor an empty one.
+            with tf.io.TFRecordWriter(paths[name], "GZIP") as writer:
+                for token in vocabulary.array.to_pylist():
+                    writer.write(_UNKNOWN if token is None else token.encode())
+
+        def preprocessing_fn(inputs: dict[str, Any]) -> dict[str, Any]:
+            raw = {key: inputs[name] for key, name in joined_on.items()} | inputs
+            return {
+                field.name: _feature(field, raw[field.value], vocabularies.get(field.name), paths.get(field.name))
+                for field in fields
+            }
+
+        folder = Path(scratch, "output")
+        batched = {name: tf.TensorSpec([None], dtype) for name, dtype in dtypes.items()}
+        impl_helper.analyze_in_place(preprocessing_fn, False, specs, batched, str(folder))
+        metadata_io.write_metadata(tft.DatasetMetadata.from_feature_spec(specs), str(folder / "metadata"))
+        for path in sorted(folder.rglob("*")):
+            if path.is_file():
+                yield path.relative_to(folder).as_posix(), path.read_bytes()
+
+
+_DTYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.string(): "string"}
+
+
+def _feature(field: Field, raw: Any, vocabulary: Vocabulary | None, path: str | None) -> Any:
+    """Mirrors `rows.parse_rows` and `tokens.to_feature` in TensorFlow's operations."""
+    import tensorflow as tf
+    import tensorflow_transform as tft
+
+    if raw.dtype != tf.string and not field.index_of:
+        return tf.identity(raw)
+    cells = tf.strings.as_string(raw) if field.index_of else _clean(field, raw)
+    if field.type == "text":
+        return tf.identity(cells)
+
+    tokens = _tokenize(field, cells)
+    none = -1 if vocabulary is None else vocabulary.unknown_id
+    if vocabulary is None:
+        flat = tf.strings.to_hash_bucket_fast(tokens.values, field.buckets)
+    elif len(vocabulary):
+        flat = tft.apply_vocabulary(tokens.values, path, default_value=none, file_format="tfrecord_gzip")
+    else:  # tf.Transform cannot load an empty vocabulary
+        flat = tf.fill(tf.shape(tokens.values), tf.constant(none, tf.int64))
+    ids = tokens.with_values(flat)
+    if vocabulary is not None and field.type == "one_hot_dense":
+        hits = tf.math.unsorted_segment_sum(tf.one_hot(flat, len(vocabulary)), ids.value_rowids(), ids.nrows())
+        return tf.ensure_shape(tf.minimum(hits, 1.0), [None, len(vocabulary)])
+    return ids.to_sparse() if field.is_list else ids.to_tensor(none, shape=[None, 1])[:, 0]
+
+
+def _clean(field: Field, cells: Any) -> Any:
+    import tensorflow as tf
+
+    cells = _strip(field, cells)
+    if field.regex:
+        cells = _strip(field, tf.strings.regex_replace(cells, _re2_pattern(field), f"\\{field.group + 1}", False))
+    return cells if field.missing is None else tf.where(cells == "", field.missing, cells)
+
+
+def _tokenize(field: Field, cells: Any) -> Any:
+    import tensorflow as tf
+
+    if field.tokenizer.type == "char_based":
+        tokens = tf.strings.unicode_split(cells, "UTF-8")
+    elif field.tokenizer.type == "split":
+        tokens = _strip(field, tf.strings.split(cells, field.tokenizer.delimiter))
+    else:
+        tokens = tf.RaggedTensor.from_row_lengths(cells, tf.ones_like(cells, tf.int64))
+    kept = [tokens != token for token in (*field.tokenizer.ignore, *[""] * field.strip)]
+    return tf.ragged.boolean_mask(tokens, functools.reduce(tf.logical_and, kept)) if kept else tokens
+
+
+def _strip(field: Field, text: Any) -> Any:
+    import tensorflow as tf
+
+    return tf.strings.regex_replace(text, f"^[{_SPACE}]+|[{_SPACE}]+$", "") if field.strip else text
+
+
+def _re2_pattern(field: Field) -> str:
+    """Matches any whole cell, and leaves its groups empty where the field's pattern misses."""
+    pattern = field.regex.pattern if field.regex else ""
+    if field.group > 8:
+        raise ValueError("only the first eight groups can be picked")
+    is_ascii = field.regex and field.regex.flags & re.ASCII
+    parts, in_class = [], False
+    for part in re.findall(r"(?s)\\u[0-9a-fA-F]{4}|\\.|\[\^?\]?|\{,\d+\}|.", pattern):
+        escaped = part[1:] if part[0] == "\\" else ""
+        if escaped.lower() in _CLASSES and not is_ascii:
+            if in_class and escaped.isupper():
+                raise ValueError(f"{part} inside [...] means something else there")
+            negation, members = "^" * escaped.isupper(), _CLASSES[escaped.lower()]
+            part = members if in_class else f"[{negation}{members}]"
+        elif escaped in ("b", "B"):
+            raise ValueError(f"{part} means something else there")
+        elif escaped.startswith("u"):
+            part = rf"\x{{{escaped[1:]}}}"
+        elif escaped == "Z":
+            part = r"\z"
+        elif part.startswith("{,") and not in_class:
+            part = "{0" + part[1:]
+        else:
+            in_class = part != "]" and (in_class or part[0] == "[")
+        parts.append(part)
+    return f"^({''.join(parts)})?(?s:.*)"

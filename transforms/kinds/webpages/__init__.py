@@ -1,0 +1,1 @@
+"""Web pages and their relatives, as word vectors."""

@@ -1,0 +1,1 @@
+"""The stages of the one graph: list, split, fit, plan, write and publish. Scan is `transforms.scan`."""

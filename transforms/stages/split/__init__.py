@@ -1,0 +1,1 @@
+"""Decides which examples are kept, and in which split."""

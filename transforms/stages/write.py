@@ -1,0 +1,179 @@
+"""Pass two: a worker gathers a shard's compact rows, sorts them, and streams the records to the staging folder."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO, Protocol
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+from zlib_ng import zlib_ng
+
+from ..columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts, with_column
+from ..core import progress
+from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
+from ..core.contents import Contents, Receipt, file_entry, new_checksum
+from ..core.regroup import Each, Keyed, Regroup
+from ..dataset.example import Columns
+from ..dataset.tfrecord import encode_records, index_lines
+from ..storage.local import write_behind
+from .plan import Plan, Shard
+from .workspace import Build
+
+_SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
+_SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
+_SLICE_ROWS = 16_384
+_GZIP_LEVEL = 2  # level 1 makes JPEGs larger
+_SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
+
+
+class ShardWriter(Protocol):
+    def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
+        """Stages the files for the rows, which are in their final order."""
+
+
+class WriteShards(beam.PTransform):
+    """Batches with `_split` -> a Receipt for each shard. One that an earlier try staged is not written again.
+
+    `plan` and `contents` each hold one Parcel, and `build` one Build. `sizes` is as in PlanShards.
+    """
+
+    def __init__(
+        self,
+        writer: ShardWriter,
+        plan: beam.PCollection,
+        contents: beam.PCollection,
+        build: beam.PCollection,
+        *,
+        sizes: Callable[[pa.Table, Contents], np.ndarray] | None = None,
+        spool: Spool = INLINE,
+    ) -> None:
+        super().__init__()
+        self._writer, self._sizes, self._spool = writer, sizes, spool
+        self._plan, self._build = plan, build
+        self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, build)]
+
+    def expand(self, examples: beam.PCollection) -> beam.PCollection:
+        writer, sizes = self._writer, self._sizes
+
+        def write(
+            pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
+        ) -> list[Receipt]:
+            number, rows = pair
+            if saved := build.saved_receipts([number]):  # the runner is repeating a bundle
+                return saved
+            rows = _in_order(rows, plan.value)
+            rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
+            receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
+            build.save_receipt(receipt)
+            return [receipt]
+
+        self._plan | "Expect" >> Each(_expect)
+        staged = self._build | "Staged" >> Each(lambda build: [build.saved_receipts(build.noted_shards())])
+        finished = staged | "Numbers" >> Each(lambda receipts: [np.array([r.number for r in receipts], np.int32)])
+        written = (
+            examples
+            | Regroup(_by_shard, self._sides[0], beam.pvalue.AsSingleton(finished), spool=self._spool)
+            | "Write" >> Each(write, *self._sides)
+        )
+        return (staged | "Receipts" >> Each(iter), written) | beam.Flatten()
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordWriter:
+    """Writes a TFRecord file and its index. `encode(rows, contents)` gives the feature columns of a few rows."""
+
+    encode: Callable[[pa.Table, Contents], Columns]
+    compression: str | None = None
+
+    def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
+        offsets = [np.zeros(1, np.int64)]
+        with staged_file(build, shard.path, self.compression) as records:
+            for part in slices(rows, max(_SLICE_BYTES, _SLICE_BYTES_PER_FEATURE * len(contents.schema))):
+                data, bounds = encode_records(contents.schema, self.encode(part, contents))
+                offsets.append(bounds[1:] + offsets[-1][-1])
+                records.write(data)
+                progress.advance(progress.WRITE, len(part))
+        entry = records.entry | {"examples": len(rows)}
+        if self.compression:  # offsets are of no use in a compressed file
+            return Receipt(number, len(rows), entry, [])
+        with staged_file(build, f"index/{shard.path}.idx") as index:
+            whole = np.concatenate(offsets)
+            for start in range(0, len(rows), _SLICE_ROWS):
+                index.write(index_lines(whole[start : start + _SLICE_ROWS + 1]))
+        return Receipt(number, len(rows), entry | {"index": index.path}, [index.entry])
+
+
+def slices(rows: pa.Table, size: int = _SLICE_BYTES) -> Iterator[pa.Table]:
+    sizes = np.maximum(numbers(rows, SIZE).astype(np.int64), size // _SLICE_ROWS)
+    starts = np.flatnonzero(run_starts((sizes.cumsum() - 1) // size)).tolist()
+    return (rows.slice(start, end - start) for start, end in itertools.pairwise([*starts, len(rows)]))
+
+
+class StagedFile:
+    """Takes a file's size and checksum while it is written."""
+
+    def __init__(self, path: str, file: BinaryIO, compression: str | None) -> None:
+        self.path, self.size = path, 0
+        self._file, self._checksum = file, new_checksum()
+        self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=31) if compression else None
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._put(self._gzip.compress(data) if self._gzip else data)
+
+    def finish(self) -> None:
+        if self._gzip:
+            self._put(self._gzip.flush())
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        return file_entry(self.path, self.size, self._checksum.hexdigest())
+
+    def _put(self, data: bytes | memoryview) -> None:
+        self._file.write(data)
+        self._checksum.update(data)
+        write_behind(self._file, self.size, self.size + len(data))
+        self.size += len(data)
+
+
+@contextlib.contextmanager
+def staged_file(build: Build, path: str, compression: str | None = None) -> Iterator[StagedFile]:
+    with build.create(path) as file:
+        staged = StagedFile(path, file, compression)
+        yield staged
+        staged.finish()
+
+
+def stage(build: Build, path: str, data: bytes | memoryview) -> dict[str, Any]:
+    """Stages a whole file, and gives its manifest entry."""
+    with staged_file(build, path) as file:
+        file.write(data)
+    return file.entry
+
+
+def _expect(plan: Parcel[Plan]) -> list[None]:
+    progress.expect(progress.WRITE, sum(split.examples for split in plan.value.splits.values()))
+    return []
+
+
+def _by_shard(rows: Rows, plan: Parcel[Plan], finished: np.ndarray) -> Keyed:
+    table = as_table(rows)
+    shards, left_out = plan.value.shard_numbers(table), table[SPLIT].null_count
+    table = table.drop_columns([name for name in _SPENT_COLUMNS if name in table.column_names])
+    if not left_out and not len(finished):
+        return table, shards
+    is_open = np.ones(len(plan.value.shards) + 1, bool)
+    is_open[finished] = is_open[-1] = False
+    wanted = is_open[shards]
+    progress.advance(progress.WRITE, len(table) - left_out - int(wanted.sum()))
+    return table.filter(wanted), shards[wanted]
+
+
+def _in_order(rows: pa.Table, plan: Plan) -> pa.Table:
+    places = plan.order(rows)
+    order = np.argsort(places)
+    if not run_starts(places[order]).all():  # equal hashes must not leave the order to the runner
+        order = np.lexsort((numbers(rows, CONTENT), places))
+    return rows.take(order)

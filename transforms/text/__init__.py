@@ -1,1 +1,0 @@
-"""Text inputs: delimited files, JSON, HTML and word vectors."""
