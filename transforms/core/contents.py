@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import xxhash
 
@@ -10,10 +10,11 @@ from .batch import Parcel
 from .schema import Schema
 
 new_checksum = xxhash.xxh3_64
+EncoderT = TypeVar("EncoderT")
 
 
 @dataclasses.dataclass(frozen=True)
-class Contents:
+class Contents(Generic[EncoderT]):
     """What a data set holds beside its records.
 
     vocabularies  Tokens by field, for vocab/FIELD.json.
@@ -21,7 +22,7 @@ class Contents:
     report        More entries for report.json.
     notes         Lines for the summary, such as the layout that was detected.
     has_classes   Whether `_label` is a class, to be counted in each split.
-    state         Anything else that `encode` needs.
+    encoder       What `encode` needs to turn examples into features, such as label ids. `Contents[T]` gives its type.
     """
 
     schema: Schema
@@ -30,7 +31,7 @@ class Contents:
     report: dict[str, Any] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     has_classes: bool = False
-    state: Any = None
+    encoder: EncoderT = cast("Any", None)
 
 
 def file_entry(path: str, size: int, checksum: str) -> dict[str, Any]:

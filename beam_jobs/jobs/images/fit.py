@@ -80,7 +80,7 @@ class Survey(NamedTuple):
         )
 
 
-def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents:
+def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents[LabelIds]:
     by_character, source = labeling.by_character, labeling.labeler.source
     _check_shared_labels(survey, labeling)
     found = [token for token in seen.tokens if token is not None]
@@ -112,7 +112,7 @@ def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents:
         report=report,
         notes=notes,
         has_classes=not by_character,
-        state=LabelIds(Vocabulary(tokens), by_character),
+        encoder=LabelIds(Vocabulary(tokens), by_character),
     )
 
 

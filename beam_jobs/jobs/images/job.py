@@ -22,7 +22,7 @@ from transforms.stages.split.balance import BalanceClasses
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
 from .fit import Labeling, Survey, describe
-from .ids import read_fixed_ids, reject_unknown, tokens_in
+from .ids import LabelIds, read_fixed_ids, reject_unknown, tokens_in
 from .labels import Labeler, is_test, label_file_columns, read_label_file, take_file_labels
 from .layout import Folder, detect_layout, folders_of
 from .options import ImagesOptions
@@ -86,8 +86,8 @@ class ImagesJob(FileJob[ImagesOptions]):
             | "Describe" >> Each(contents, beam.pvalue.AsSingleton(vocabulary), labeling)
         )
 
-    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
-        labels = contents.state.columns(examples[col.LABEL].combine_chunks())
+    def encode(self, examples: pa.Table, contents: Contents[LabelIds]) -> Columns:
+        labels = contents.encoder.columns(examples[col.LABEL].combine_chunks())
         return {"image": read_blobs(examples["image"]), "key": examples["key"], **labels}
 
     def _labeling(self, folders: set[Folder]) -> Labeling:

@@ -10,7 +10,7 @@ from transforms.blobs import Blob, blob_column, read_blobs
 from transforms.core.contents import Contents
 from transforms.core.regroup import Collect, Each, PartitionBy
 from transforms.core.schema import Feature, Schema
-from transforms.dataset.example import Columns, encode_features
+from transforms.dataset.example import Columns, Encoded, encode_features
 from transforms.formats.images import png
 from transforms.formats.images.exif import UPRIGHT
 from transforms.formats.images.formats import is_image
@@ -76,18 +76,18 @@ class PagesJob(FileJob[PagesOptions]):
         checked = documents | "Check" >> Each(check_whole_documents, bool(self.options.split_list))
         return super().fit(examples, run) | "IfWhole" >> Each(lambda found, _: [found], beam.pvalue.AsList(checked))
 
-    def describe(self, context: None) -> Contents:
+    def describe(self, context: None) -> Contents[Encoded]:
         width, height = self.options.resize
         fixed = [Feature(name, "int64") for name in ("height", "width", "channels")]
         fixed.append(Feature("label", "int64", vocabulary="label"))
         by_label = {"height": [height] * 2, "width": [width] * 2, "channels": [1, 1], "label": [0, 1]}
         image = Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1))
         schema = Schema([*fixed, image, Feature("key", "bytes", content="text")])
-        return Contents(schema, {"label": LABELS}, has_classes=True, state=encode_features(fixed, by_label))
+        return Contents(schema, {"label": LABELS}, has_classes=True, encoder=encode_features(fixed, by_label))
 
-    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
+    def encode(self, examples: pa.Table, contents: Contents[Encoded]) -> Columns:
         pixels = png.decode_stack([png.Png(data) for data in read_blobs(examples["image"])])
         offsets = np.arange(len(pixels) + 1, dtype=np.int32) * pixels[0].size
         raw = pa.Array.from_buffers(pa.binary(), len(pixels), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
         labels = pc.index_in(examples[col.LABEL].combine_chunks(), pa.array(LABELS))
-        return {"fixed": contents.state.take(labels), "image_raw": raw, "key": examples["key"]}
+        return {"fixed": contents.encoder.take(labels), "image_raw": raw, "key": examples["key"]}

@@ -24,7 +24,9 @@ def needs_all_rows(config: Config, options: RowOptions) -> bool:
     return config.main is None and bool(_pickled_tables(config, options))
 
 
-def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequence[Batch], spool: Spool) -> Contents:
+def describe(
+    options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequence[Batch], spool: Spool
+) -> Contents[Encoder]:
     config, earlier = catalog.config, options.vocab_from
     vocabularies, tokens = {}, {}
     for field in config.features:
@@ -46,7 +48,7 @@ def describe(options: RowOptions, catalog: Catalog, survey: Survey, rows: Sequen
         {path: spool.parcel(data) for path, data in files.items()},
         report={"tokens": tokens, "ids": {table.name: _id_ranges(table, survey) for table in config.tables}},
         notes=_notes(catalog, vocabularies, tokens),
-        state=Encoder(catalog, vocabularies, survey.ranges),
+        encoder=Encoder(catalog, vocabularies, survey.ranges),
     )
 
 

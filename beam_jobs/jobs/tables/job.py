@@ -20,6 +20,7 @@ from transforms.kinds.tables.config import Config
 from transforms.kinds.tables.config_node import read_document
 from transforms.kinds.tables.config_parser import parse_config
 from transforms.kinds.tables.fitting import Survey, SurveyTables
+from transforms.kinds.tables.records import Encoder
 from transforms.kinds.tables.repeats import RejectRepeatedKeys
 from transforms.kinds.tables.scanning import cut_tasks, group_files, scan_tasks
 from transforms.scan import Findings, Scanned
@@ -90,11 +91,11 @@ class RowJob(Job[RowOptionsT]):
             sides.append(beam.pvalue.AsList(examples))
         return examples | SurveyTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
 
-    def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
-        return contents.state.sizes(examples)
+    def record_sizes(self, examples: pa.Table, contents: Contents[Encoder]) -> np.ndarray:
+        return contents.encoder.sizes(examples)
 
-    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
-        return contents.state.encode(examples)
+    def encode(self, examples: pa.Table, contents: Contents[Encoder]) -> Columns:
+        return contents.encoder.encode(examples)
 
 
 class TablesJob(RowJob[TablesOptions]):

@@ -24,7 +24,7 @@ from ...framework.job import Run
 from .categories import Categories, folders_of
 from .options import WebpagesOptions
 from .pages import Context, scan_pages
-from .records import Survey, describe
+from .records import Records, Survey, describe
 
 _GROUPS_BY_URL = {"host": 1, "site": 2}  # how many of host and first path segment count
 
@@ -90,8 +90,8 @@ class WebpagesJob(FileJob[WebpagesOptions]):
             | "Describe" >> Each(contents, categories, beam.pvalue.AsSingleton(run.context))
         )
 
-    def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
-        return contents.state.sizes(examples)
+    def record_sizes(self, examples: pa.Table, contents: Contents[Records]) -> np.ndarray:
+        return contents.encoder.sizes(examples)
 
-    def encode(self, examples: pa.Table, contents: Contents) -> Columns:
-        return contents.state.columns(examples)
+    def encode(self, examples: pa.Table, contents: Contents[Records]) -> Columns:
+        return contents.encoder.columns(examples)

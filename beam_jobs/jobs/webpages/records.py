@@ -103,7 +103,7 @@ class Records:
         }
 
 
-def describe(survey: Survey, categories: list[str], context: Context, options: WebpagesOptions) -> Contents:
+def describe(survey: Survey, categories: list[str], context: Context, options: WebpagesOptions) -> Contents[Records]:
     vectors, most, counts = context.words.vectors, options.max_relatives, survey.counts
     sites = Sites.merge([survey.sites, context.directory.relabeled(categories)]) if context.directory else survey.sites
     text = (options.html_len, vectors.dimension)
@@ -134,8 +134,8 @@ def describe(survey: Survey, categories: list[str], context: Context, options: W
         "pages_without_text": counts["empty"],
         "labeling_sites": labeling,
     }
-    state = Records(vectors, sites, categories, options.html_len, most)
-    return Contents(schema, {"label": list(categories)}, report=report, notes=notes, has_classes=True, state=state)
+    records = Records(vectors, sites, categories, options.html_len, most)
+    return Contents(schema, {"label": list(categories)}, report=report, notes=notes, has_classes=True, encoder=records)
 
 
 def _labels(pages: pa.Table, categories: list[str]) -> np.ndarray:
