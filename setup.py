@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="shardwright",
-    version="0.2.0",
+    version="0.3.0",
     description="Turns raw ML data into sharded TFRecords, with vocabularies and a report.",
     python_requires=">=3.11",
     packages=find_packages(include=["beam_jobs*", "transforms*"]),
