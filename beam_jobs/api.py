@@ -19,6 +19,10 @@ def run(job: str | type[Job], **options: Any) -> dict[str, Any]:
 
     The options are those of the command line, Beam's included, with `_` for `-`. Raises UsageError or DataError.
     """
+    return run_in_process(job, **options)
+
+
+def run_in_process(job: str | type[Job], **options: Any) -> dict[str, Any]:
     if isinstance(job, str) and job not in registry.JOBS:
         raise UsageError(f"there is no job {job!r}.{suggest(job, registry.JOBS)}")
     job_type = registry.job_type(job) if isinstance(job, str) else job

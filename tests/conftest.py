@@ -7,19 +7,18 @@ os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", TF_CPP_
 
 import pytest
 
-from tests.support import ROOT, require
+from tests.support import ROOT, require, run_job
 
 
 @pytest.fixture
 def build(tmp_path):
     """`build(job, input, **options)` runs a job in this process, and gives its output folder."""
-    import beam_jobs
 
     numbers = itertools.count()
 
     def run(job, source, **options):
         options = {"output": tmp_path / f"output{next(numbers)}", "workers": 1} | options
-        beam_jobs.run(job, input=source, **options)
+        run_job(job, input=source, **options)
         return Path(options["output"])
 
     return run

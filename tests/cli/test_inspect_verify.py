@@ -9,7 +9,7 @@ from PIL import Image
 
 import beam_jobs
 from beam_jobs.cli import inspect, verify
-from tests.support import cli, image_bytes, put, put_images, read_examples, read_json, shard_paths
+from tests.support import cli, image_bytes, put, put_images, read_examples, read_json, run_job, shard_paths
 from tests.support.cases import CASES
 from transforms.dataset.readers import foreign
 from transforms.dataset.readers.stored import StoredDataset
@@ -23,7 +23,7 @@ def originals(tmp_path_factory):
     put_images(folder / "pets", [f"{kind}/{n}.png" for kind in ("cat", "dog\x1b[2J") for n in range(8)])
     for compression in ("none", "gzip"):
         options = {"split": "train=12,test=4", "shards": 2, "compression": compression, "workers": 1}
-        beam_jobs.run("images", input=folder / "pets", output=folder / compression, **options)
+        run_job("images", input=folder / "pets", output=folder / compression, **options)
     return folder
 
 

@@ -11,9 +11,8 @@ from importlib.metadata import version
 
 import pytest
 
-import beam_jobs
 from deploy.dataflow.write_metadata import metadata
-from tests.support import ROOT, cached, cli, dataflow, put, snapshot
+from tests.support import ROOT, cached, cli, dataflow, put, run_job, snapshot
 from tests.support.cases import CASES, as_flags
 from tests.support.cloud import object_store, serving
 from transforms import storage
@@ -56,7 +55,7 @@ def test_a_dry_run_passes_beams_checks_and_uploads_nothing(gcs, job, tmp_path):
     options = gcs.upload_case(job, tmp_path / "input") | cloud_options(gcs)
     gcs.reset()
 
-    assert beam_jobs.run(job, **options, dry_run="true") == {"job_id": None}
+    assert run_job(job, **options, dry_run="true") == {"job_id": None}
     assert {method for method, _ in gcs.requests} == {"GET"}
 
 
@@ -77,12 +76,12 @@ def test_wrong_options_fail_before_any_upload(gcs, images, change, message, tmp_
     change = {name: tmp_path if value == "LOCAL" else value for name, value in change.items()}
     gcs.reset()
     with pytest.raises(UsageError, match=message):
-        beam_jobs.run("images", **(images | cloud_options(gcs) | change))
+        run_job("images", **(images | cloud_options(gcs) | change))
     assert {method for method, _ in gcs.requests} <= {"GET"}
 
 
 def test_no_wait_stages_the_package_and_returns_the_id(gcs, service, images):
-    outcome = beam_jobs.run("images", **images, **cloud_options(gcs, service), no_wait=True)
+    outcome = run_job("images", **images, **cloud_options(gcs, service), no_wait=True)
 
     assert outcome == {"job_id": dataflow.JOB_ID}
     assert service.paths == ["/v1b3/projects/some-project/locations/europe-west1/jobs"]
@@ -96,7 +95,7 @@ def test_no_wait_stages_the_package_and_returns_the_id(gcs, service, images):
 def test_a_refusal_is_a_message(gcs, service, images):
     service.refusal = "Dataflow API has not been used in this project"
     with pytest.raises(ShardwrightError, match=service.refusal):
-        beam_jobs.run("images", **images, **cloud_options(gcs, service))
+        run_job("images", **images, **cloud_options(gcs, service))
 
 
 def test_the_template_declares_every_option():
@@ -162,7 +161,7 @@ def test_the_staged_package_alone_runs_every_graph_and_can_itself_submit(gcs, se
         path = dataflow.staged_wheel(service.jobs[-1])
         return put(tmp_path / path.rpartition("/")[2], storage.read(path))
 
-    beam_jobs.run("images", **images, **cloud_options(gcs, service), no_wait=True)
+    run_job("images", **images, **cloud_options(gcs, service), no_wait=True)
     from_checkout = staged_wheel()
     python, contents = install(from_checkout), _contents(from_checkout)
 
@@ -175,7 +174,7 @@ def test_the_staged_package_alone_runs_every_graph_and_can_itself_submit(gcs, se
         assert worked.returncode == 0, worked.stderr
         assert _contents(staged_wheel()) == contents
         local = CASES[job](tmp_path / job / "local/input") | {"output": tmp_path / job / "output"}
-        beam_jobs.run(job, **local, workers=1)
+        run_job(job, **local, workers=1)
         assert gcs.snapshot(options["output"]) == snapshot(local["output"])
 
 

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 import pytest
 import tensorflow as tf
 
-import beam_jobs
 from beam_jobs.jobs import registry
-from tests.support import cli, read_json, read_rejects, shard_paths, snapshot
+from tests.support import cli, read_json, read_rejects, run_job, shard_paths, snapshot
 from tests.support.cases import CASES, as_flags
 from transforms.errors import DataError
 
@@ -17,7 +16,7 @@ from transforms.errors import DataError
 def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     options = CASES[request.param](folder / "data") | {"shards": 2}
-    report = beam_jobs.run(request.param, **options, output=folder / "output", workers=1)
+    report = run_job(request.param, **options, output=folder / "output", workers=1)
     return SimpleNamespace(job=request.param, options=options, output=folder / "output", report=report)
 
 
@@ -65,19 +64,19 @@ def test_splits_are_disjoint(built):
 
 def test_a_reject_stops_the_job_by_default(built, tmp_path):
     with pytest.raises(DataError, match="--max-rejects 1"):
-        beam_jobs.run(built.job, **built.options | {"max_rejects": None}, output=tmp_path, workers=1)
+        run_job(built.job, **built.options | {"max_rejects": None}, output=tmp_path, workers=1)
     assert [path.name for path in tmp_path.iterdir()] == ["_work"]
     assert read_rejects(tmp_path / "_work") == read_rejects(built.output)
 
 
 def test_an_unchanged_rerun_does_nothing(built):
     before = {path: path.stat().st_mtime_ns for path in built.output.rglob("*")}
-    assert beam_jobs.run(built.job, **built.options, output=built.output, workers=1) == built.report
+    assert run_job(built.job, **built.options, output=built.output, workers=1) == built.report
     assert {path: path.stat().st_mtime_ns for path in built.output.rglob("*")} == before
 
 
 def test_replayed_bundles_change_nothing(built, tmp_path):
-    beam_jobs.run(built.job, **built.options, output=tmp_path, workers=1, direct_runner_bundle_repeat=1)
+    run_job(built.job, **built.options, output=tmp_path, workers=1, direct_runner_bundle_repeat=1)
     assert snapshot(tmp_path) == snapshot(built.output)
 
 

@@ -13,7 +13,18 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 
 import beam_jobs
-from tests.support import ROOT, cli, image_bytes, put, put_images, put_mask, read_examples, read_json, shard_paths
+from tests.support import (
+    ROOT,
+    cli,
+    image_bytes,
+    put,
+    put_images,
+    put_mask,
+    read_examples,
+    read_json,
+    run_job,
+    shard_paths,
+)
 from tests.support.cloud import object_store
 from transforms import storage
 from transforms.core.schema import Feature
@@ -24,7 +35,7 @@ from transforms.errors import DataError, UsageError
 
 
 def convert(folder, output, **options):
-    beam_jobs.run("images", input=folder, output=output, workers=1, **options)
+    run_job("images", input=folder, output=output, workers=1, **options)
     return output
 
 

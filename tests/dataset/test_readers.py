@@ -13,7 +13,7 @@ import tensorflow_datasets as tfds
 from PIL import Image
 
 import beam_jobs
-from tests.support import read_examples, read_json
+from tests.support import read_examples, read_json, run_job
 from tests.support.cases import CASES
 from transforms.dataset.readers.inspection import inspect
 from transforms.dataset.readers.stored import StoredDataset
@@ -24,7 +24,7 @@ from transforms.dataset.readers.verify import find_problems
 def built(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     output = folder / "out [1]"
-    beam_jobs.run(request.param, **CASES[request.param](folder / "data"), shards=2, output=output, workers=1)
+    run_job(request.param, **CASES[request.param](folder / "data"), shards=2, output=output, workers=1)
     manifest = read_json(output, "manifest.json")
     return SimpleNamespace(output=output, manifest=manifest, train=expected_records(output, manifest["schema"]))
 

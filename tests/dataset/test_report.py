@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import beam_jobs
-from tests.support import image_bytes, put, put_images, require, snapshot
+from tests.support import image_bytes, put, put_images, require, run_job, snapshot
 from tests.support.cases import CASES
 from transforms.stages import publish
 from transforms.storage.local import LocalStore
@@ -46,7 +45,7 @@ def untidy(tmp_path_factory):
     put_images(folder / "in", [*names, "train/owl/\udcff<b>.png"])
     shutil.copy(folder / "in/train/cat/0.png", folder / f"in/test/{HOSTILE}/copy\udcfe.png")
     put(folder / "in/train/cat/<script>.jpg", "")
-    beam_jobs.run("images", input=folder / "in", output=folder / "out", max_rejects=1, workers=1)
+    run_job("images", input=folder / "in", output=folder / "out", max_rejects=1, workers=1)
     return folder / "out/report.html"
 
 
@@ -144,7 +143,7 @@ def test_chromium_runs_nothing_and_fetches_nothing(untidy, tmp_path):
 @pytest.mark.cluster
 @pytest.mark.parametrize("job", CASES)
 def test_chromium_draws_every_jobs_report(job, tmp_path):
-    beam_jobs.run(job, **CASES[job](tmp_path / "data"), output=tmp_path / "out", workers=1)
+    run_job(job, **CASES[job](tmp_path / "data"), output=tmp_path / "out", workers=1)
     dom, screenshot, messages = in_chromium(tmp_path / "out/report.html", tmp_path)
     assert {"Splits", "Samples", "Rejects", "Vocabularies", "Schema"} <= set(dom.texts)
     assert messages == []

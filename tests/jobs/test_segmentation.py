@@ -9,9 +9,18 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-import beam_jobs
 from beam_jobs.jobs.segmentation.options import SegmentationOptions
-from tests.support import keys_by_split, put, put_images, put_mask, read_examples, read_json, read_rejects, snapshot
+from tests.support import (
+    keys_by_split,
+    put,
+    put_images,
+    put_mask,
+    read_examples,
+    read_json,
+    read_rejects,
+    run_job,
+    snapshot,
+)
 from transforms.errors import DataError, UsageError
 
 COLOURS = [(128, 64, 128), (0, 0, 0), (0, 128, 192)]
@@ -61,7 +70,7 @@ def test_split_folders_become_records_and_statistics(build, streets):
 def test_the_png_tree_drops_into_a_processing_step(streets, tmp_path):
     (folder, ids), output, reports = streets, tmp_path / "output", tmp_path / "report"
     options = {"input_path": folder, "output_path": output, "report_path": reports, "format": "png", "workers": 1}
-    beam_jobs.run("segmentation", **options, direct_runner_bundle_repeat=1)
+    run_job("segmentation", **options, direct_runner_bundle_repeat=1)
     assert len(list(output.glob("*/*.png"))) == 8 and not list(output.glob("*tfrecord*"))
     for key, expected in ids.items():
         assert (output / key).read_bytes() == (folder / key).read_bytes()
@@ -75,7 +84,7 @@ def test_the_png_tree_drops_into_a_processing_step(streets, tmp_path):
     expected = {name: json.dumps(content, indent=2).encode() for name, content in expected.items()}
     assert snapshot(reports) == expected
     shutil.rmtree(reports)
-    beam_jobs.run("segmentation", **options)  # up to date
+    run_job("segmentation", **options)  # up to date
     assert snapshot(reports) == expected
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 import beam_jobs
-from tests.support import put, read_examples, read_json, read_rejects, shard_bytes
+from tests.support import put, read_examples, read_json, read_rejects, run_job, shard_bytes
 from tests.support.tables import META_CONFIG, by, decoded, one_table, put_config, vocabulary
 from transforms.core import limits
 from transforms.errors import DataError, UsageError
@@ -275,7 +275,7 @@ def test_errors_name_the_cause(tables, monkeypatch, rows, options, error, messag
 
 def test_preview_takes_the_first_rows_of_a_file_given_by_any_name(tmp_path):
     rows = put(tmp_path / "other.txt", "id,word\nx,a\n" + "".join(f"{n},a\n" for n in range(50)))
-    report = beam_jobs.run("tables", config=put_config(tmp_path, one_table([ID, WORD])), input=rows, preview=5)
+    report = run_job("tables", config=put_config(tmp_path, one_table([ID, WORD])), input=rows, preview=5)
     assert (report["inputs"]["found"], report["rejects"]) == (5, {"not_a_number": 1})
 
 

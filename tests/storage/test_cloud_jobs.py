@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-import beam_jobs
-from tests.support import cli, put_images, snapshot
+from tests.support import cli, put_images, run_job, snapshot
 from tests.support.cases import CASES, as_flags
 from tests.support.cloud import PAGE_SIZE, object_store
 from transforms import storage
@@ -27,7 +26,7 @@ def case(server, tmp_path):
     def make(job):
         server.reset()
         local = CASES[job](tmp_path / "local/input") | {"output": tmp_path / "output", "workers": 1}
-        beam_jobs.run(job, **local)
+        run_job(job, **local)
         options = server.upload_case(job, tmp_path / "upload/input") | {"output": server.folder(), "workers": 1}
         return options, snapshot(local["output"])
 
@@ -40,7 +39,7 @@ def case(server, tmp_path):
 def test_every_job_gives_the_local_bytes(server, case, job, monkeypatch):
     monkeypatch.setattr(batch, "_REMOTE_INLINE_BYTES", 500)  # as with large input, tables go through the bucket
     options, expected = case(job)
-    beam_jobs.run(job, **options)
+    run_job(job, **options)
     assert any(method == "GET" and "/spool/" in path for method, path in server.requests)
     assert server.snapshot(options["output"]) == expected
 
@@ -91,7 +90,7 @@ def test_worker_processes_and_an_unchanged_rerun(server, case):
 def test_a_failing_service_rejects_nothing_and_the_rerun_finishes(server, case, pattern, while_publishing):
     options, expected = case("images")
     folder = options["output"].rpartition("/")[2]
-    beam_jobs.run("images", **options | {"shards": 5})
+    run_job("images", **options | {"shards": 5})
     old = server.snapshot(options["output"])
 
     def refuse(method, path):
@@ -100,11 +99,11 @@ def test_a_failing_service_rejects_nothing_and_the_rerun_finishes(server, case, 
 
     server.intercept = refuse
     with pytest.raises(StoreError):
-        beam_jobs.run("images", **options | {"max_rejects": 5, "overwrite": True})
+        run_job("images", **options | {"max_rejects": 5, "overwrite": True})
     server.reset()
     left = {name: data for name, data in server.snapshot(options["output"]).items() if not name.startswith("_work/")}
     assert "manifest.json" not in left if while_publishing else left == old
 
-    beam_jobs.run("images", **options, overwrite=True)
+    run_job("images", **options, overwrite=True)
     assert server.snapshot(options["output"]) == expected
     assert not storage.is_folder(options["output"] + "/_work")

@@ -35,6 +35,13 @@ def cli(*arguments, **more):
     return subprocess.run(command(*arguments), check=False, **options)
 
 
+def run_job(job, **options):
+    """`beam_jobs.run` without its child process: quicker, and it sees what a test has patched."""
+    from beam_jobs.api import run_in_process
+
+    return run_in_process(job, **options)
+
+
 def image_bytes(seed, size=(12, 8), kind="PNG"):
     pixels = np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
     buffer = io.BytesIO()
