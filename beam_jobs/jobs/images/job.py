@@ -21,10 +21,10 @@ from transforms.stages.split.balance import BalanceClasses
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from .fit import Labeling, Survey, describe
-from .ids import LabelIds, read_fixed_ids, reject_unknown, tokens_in
-from .labels import Labeler, is_test, label_file_columns, read_label_file, take_file_labels
-from .layout import Folder, detect_layout, folders_of
+from transforms.kinds.images.describe import Labeling, Survey, describe
+from transforms.kinds.labels.ids import LabelIds, read_fixed_ids, reject_unknown, tokens_in
+from transforms.kinds.labels.labeler import Labeler, is_test, label_file_columns, read_label_file, take_file_labels
+from transforms.kinds.layouts.class_folders import Folder, detect_layout, folders_of
 from .options import ImagesOptions
 
 

@@ -23,9 +23,9 @@ from transforms.stages.split.balance import BalanceClasses
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from .names import FIRST, LABELS, label_pages
+from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
 from .options import PagesOptions
-from .splits import check_whole_documents, if_given, likely_splits, with_given_splits
+from transforms.kinds.pages.documents import check_whole_documents, if_given, likely_splits, with_given_splits
 
 _PAPER = 255
 

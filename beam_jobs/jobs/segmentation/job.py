@@ -19,9 +19,9 @@ from transforms.stages.write import ShardWriter
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from .convert import convert_pairs, pair_columns
-from .fit import STEP_REPORTS, Survey, describe
-from .inputs import class_files, find_classes, is_input, pictures
+from transforms.kinds.masks.convert import convert_pairs, pair_columns
+from transforms.kinds.masks.describe import STEP_REPORTS, Survey, describe
+from transforms.kinds.masks.inputs import class_files, find_classes, is_input, pictures
 from .options import SegmentationOptions
 
 

@@ -21,10 +21,10 @@ from transforms.scan import Findings
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from .categories import Categories, folders_of
+from transforms.kinds.webpages.categories import Categories, folders_of
 from .options import WebpagesOptions
-from .pages import Context, scan_pages
-from .records import Records, Survey, describe
+from transforms.kinds.webpages.scanning import Context, scan_pages
+from transforms.kinds.webpages.records import Records, Survey, describe
 
 _GROUPS_BY_URL = {"host": 1, "site": 2}  # how many of host and first path segment count
 

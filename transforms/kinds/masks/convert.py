@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.blobs import Blob, blob_column
-from transforms.errors import Unusable
-from transforms.formats.images.png import Png
-from transforms.formats.images.prepare import open_image, prepare_source
-from transforms.hashing import hash_bytes
-from transforms.kinds.masks.align import AlignedMask, align_mask
-from transforms.kinds.masks.classes import Classes
-from transforms.kinds.masks.pairing import MASK, NAME
-from transforms.kinds.masks.statistics import counts_column
-from transforms.scan import Findings, read_files
+from ... import columns as col
+from ...blobs import Blob, blob_column
+from ...errors import Unusable
+from ...formats.images.png import Png
+from ...formats.images.prepare import open_image, prepare_source
+from ...hashing import hash_bytes
+from .align import AlignedMask, align_mask
+from .classes import Classes
+from .pairing import MASK, NAME
+from .statistics import counts_column
+from ...scan import Findings, read_files
 
-from .options import SegmentationOptions
+from beam_jobs.jobs.segmentation.options import SegmentationOptions
 
 
 class Pair(NamedTuple):

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.core.contents import Contents
-from transforms.core.escaping import name_text
-from transforms.core.schema import Feature, Schema
-from transforms.core.split_spec import is_train
-from transforms.errors import DataError
-from transforms.stages.fit.vocabulary import Vocabulary
-from transforms.stages.split.assign import in_split
+from ... import columns as col
+from ...core.contents import Contents
+from ...core.escaping import name_text
+from ...core.schema import Feature, Schema
+from ...core.split_spec import is_train
+from ...errors import DataError
+from ...stages.fit.vocabulary import Vocabulary
+from ...stages.split.assign import in_split
 
-from .ids import FIELD, FixedIds, LabelIds, class_order, tokens_in
-from .labels import Labeler
+from ..labels.ids import FIELD, FixedIds, LabelIds, class_order, tokens_in
+from ..labels.labeler import Labeler
 
 _SAMPLES = 4
 

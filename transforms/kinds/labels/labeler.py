@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.errors import DataError, UsageError
-from transforms.formats.delimited.dialect import name_key, read_sheet
-from transforms.formats.images.formats import IMAGE_SUFFIXES
-from transforms.kinds.labels.name_list import Entry, NameList
+from ... import columns as col
+from ...errors import DataError, UsageError
+from ...formats.delimited.dialect import name_key, read_sheet
+from ...formats.images.formats import IMAGE_SUFFIXES
+from .name_list import Entry, NameList
 
-from ...framework.file_job import searcher
-from .layout import Layout, Section
-from .options import ImagesOptions
+from beam_jobs.framework.file_job import searcher
+from ..layouts.class_folders import Layout, Section
+from beam_jobs.jobs.images.options import ImagesOptions
 
 _FILE_COLUMNS = (
     "filename",

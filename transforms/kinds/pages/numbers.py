@@ -6,11 +6,11 @@ import unicodedata
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.core.escaping import name_bytes
+from ... import columns as col
+from ...core.escaping import name_bytes
 
-from ...framework.file_job import GROUP_NAME
-from .options import PagesOptions
+from beam_jobs.framework.file_job import GROUP_NAME
+from beam_jobs.jobs.pages.options import PagesOptions
 
 FIRST, OTHER = LABELS = ["first", "other"]
 

@@ -5,12 +5,12 @@ import os
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.errors import DataError
-from transforms.formats.images.formats import is_image
-from transforms.kinds.masks.classes import Classes, read_classes
+from ... import columns as col
+from ...errors import DataError
+from ...formats.images.formats import is_image
+from .classes import Classes, read_classes
 
-from .options import SegmentationOptions
+from beam_jobs.jobs.segmentation.options import SegmentationOptions
 
 _CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
 _INSTANCE_MASKS = "/SegmentationObject/"  # Pascal VOC's, which number objects instead of classes

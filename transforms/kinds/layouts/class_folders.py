@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms.core.escaping import name_text
-from transforms.kinds.layouts.split_names import are_several, is_plain, root_splits, splits_named
+from ...core.escaping import name_text
+from .split_names import are_several, is_plain, root_splits, splits_named
 
 _DEPTH = 5
 # What people call a folder that merely holds the images.

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.blobs import read_blobs
-from transforms.core.contents import Contents
-from transforms.core.schema import Feature, Schema
-from transforms.core.split_spec import is_train
-from transforms.dataset.example import Columns
-from transforms.formats.word_vectors import WordVectors
-from transforms.kinds.webpages.sites import UNLABELED, Sites
+from ... import columns as col
+from ...blobs import read_blobs
+from ...core.contents import Contents
+from ...core.schema import Feature, Schema
+from ...core.split_spec import is_train
+from ...dataset.example import Columns
+from ...formats.word_vectors import WordVectors
+from .sites import UNLABELED, Sites
 
-from .options import WebpagesOptions
-from .pages import Context
+from beam_jobs.jobs.webpages.options import WebpagesOptions
+from .scanning import Context
 
 _RECORD_OVERHEAD = 250
 

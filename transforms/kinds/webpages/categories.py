@@ -6,14 +6,14 @@ from collections import Counter
 
 import pyarrow as pa
 
-from transforms import columns as col
-from transforms.core.escaping import encodable
-from transforms.errors import DataError, UsageError
-from transforms.kinds.labels.name_list import read_names
-from transforms.kinds.layouts.split_names import are_several, root_splits, split_folders
-from transforms.kinds.webpages.sites import folded
+from ... import columns as col
+from ...core.escaping import encodable
+from ...errors import DataError, UsageError
+from ..labels.name_list import read_names
+from ..layouts.split_names import are_several, root_splits, split_folders
+from .sites import folded
 
-from .options import WebpagesOptions
+from beam_jobs.jobs.webpages.options import WebpagesOptions
 
 Folder = tuple[int, tuple[str, ...]]  # the input's number, and the first few names below it
 

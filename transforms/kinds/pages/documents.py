@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from transforms import columns as col
-from transforms.core.batch import Batch
-from transforms.core.escaping import name_text
-from transforms.errors import DataError
-from transforms.kinds.layouts.split_names import are_several, root_splits, split_folders, splits_named
+from ... import columns as col
+from ...core.batch import Batch
+from ...core.escaping import name_text
+from ...errors import DataError
+from ..layouts.split_names import are_several, root_splits, split_folders, splits_named
 
 
 def likely_splits(files: pa.Table) -> set[str]:

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from transforms import columns as col
-from transforms.blobs import Blob
-from transforms.core import limits
-from transforms.core.escaping import encodable
-from transforms.errors import Unusable, UsageError
-from transforms.formats.word_vectors import Words, read_words
-from transforms.hashing import hash_bytes
-from transforms.kinds.webpages.json_files import read_tasks
-from transforms.kinds.webpages.sites import UNLABELED, Directory, folded, read_directory, site_hash
-from transforms.kinds.webpages.words import leading_text, token_ids
-from transforms.scan import Findings
-from transforms.stages.workspace import Workspace
+from ... import columns as col
+from ...blobs import Blob
+from ...core import limits
+from ...core.escaping import encodable
+from ...errors import Unusable, UsageError
+from ...formats.word_vectors import Words, read_words
+from ...hashing import hash_bytes
+from .json_files import read_tasks
+from .sites import UNLABELED, Directory, folded, read_directory, site_hash
+from .words import leading_text, token_ids
+from ...scan import Findings
+from ...stages.workspace import Workspace
 
-from .options import WebpagesOptions
+from beam_jobs.jobs.webpages.options import WebpagesOptions
 
 _BATCH_TOKENS = 1 << 18  # few enough to stay in the processor's cache
 _CONTENT_WORDS = 256  # fixed, so that --html-len moves no page to another split

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms.core.schema import Schema
-from transforms.dataset.manifest import read_manifest
-from transforms.errors import UsageError
-from transforms.kinds.labels.name_list import read_names
-from transforms.stages.fit.vocabulary import Vocabulary, read_vocabulary
+from ... import columns as col
+from ...core.schema import Schema
+from ...dataset.manifest import read_manifest
+from ...errors import UsageError
+from .name_list import read_names
+from ...stages.fit.vocabulary import Vocabulary, read_vocabulary
 
-from .options import ImagesOptions
+from beam_jobs.jobs.images.options import ImagesOptions
 
 FIELD = "label"
 _LARGEST_KEPT_INTEGER = 1_000_000  # the vocabulary has a place for every id below the largest

@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from transforms import columns as col
-from transforms import storage
-from transforms.core.contents import Contents
-from transforms.core.escaping import name_text
-from transforms.core.schema import Feature, Schema
-from transforms.core.split_spec import is_train
-from transforms.errors import DataError
-from transforms.kinds.masks.classes import IGNORE, Classes
-from transforms.kinds.masks.pairing import MASK
-from transforms.kinds.masks.statistics import Tally
-from transforms.stages.split.assign import in_split
+from ... import columns as col
+from ... import storage
+from ...core.contents import Contents
+from ...core.escaping import name_text
+from ...core.schema import Feature, Schema
+from ...core.split_spec import is_train
+from ...errors import DataError
+from .classes import IGNORE, Classes
+from .pairing import MASK
+from .statistics import Tally
+from ...stages.split.assign import in_split
 
-from .options import SegmentationOptions
+from beam_jobs.jobs.segmentation.options import SegmentationOptions
 
 STEP_REPORTS = ("preprocessing_report.json", "class_dict.json")
 _FIELD = "class"

@@ -1,0 +1,1 @@
+"""Scanned pages, and the documents that they belong to."""
