@@ -1,7 +1,6 @@
 """What the jobs share that make one example from each file."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -16,12 +15,12 @@ from transforms.core.regroup import Each
 from transforms.errors import DataError, UsageError
 from transforms.hashing import combine, hash_column, hash_each
 from transforms.kinds.labels.name_list import Entry, MatchNames, NameList, read_file_names
+from transforms.kinds.layouts.names import GROUP_NAME, searcher
 
 from .job import Job, Run
 from .options import FileOptions, Options
 
 FileOptionsT = TypeVar("FileOptionsT", bound=FileOptions)
-GROUP_NAME = "group"  # a string column. Where a task has one, it is the example's group.
 _RECORD_OVERHEAD = 100
 
 
@@ -84,13 +83,6 @@ def each_table(change: Callable[..., pa.Table], spool: Spool, *sides: Any) -> be
         yield spool.revise(rows, lambda table: change(table, *values))
 
     return Each(step, *sides)
-
-
-def searcher(pattern: str, group: str) -> Callable[[str], str | None]:
-    """Finds the pattern in a name, and gives its group of that name, or else the whole match."""
-    compiled = re.compile(pattern)
-    wanted = group if group in compiled.groupindex else 0
-    return lambda name: match[wanted] if (match := compiled.search(name)) else None
 
 
 def _names(files: pa.Table, flag: str, key: str) -> pa.Array | pa.ChunkedArray:

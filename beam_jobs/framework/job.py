@@ -30,7 +30,6 @@ class Run:
     start: beam.PCollection  # one element
     context: beam.PCollection  # one Parcel of what `load_context` gave
     spool: Spool
-    shared: dict[str, Any] = dataclasses.field(default_factory=dict)  # for `select` to hand PCollections to `fit`
 
     def load(self, label: str, loader: Callable[[], Any]) -> beam.PCollection:
         """One Parcel of what `loader` gives. It is called once, on a worker."""

@@ -8,7 +8,17 @@ import pytest
 import tensorflow as tf
 from PIL import Image, ImageOps
 
-from tests.support import cli, image_bytes, keys_by_split, put, put_images, read_examples, read_json, read_rejects, snapshot
+from tests.support import (
+    cli,
+    image_bytes,
+    keys_by_split,
+    put,
+    put_images,
+    read_examples,
+    read_json,
+    read_rejects,
+    snapshot,
+)
 from transforms.errors import DataError, UsageError
 from transforms.kinds.labels.name_list import read_names
 

@@ -7,7 +7,14 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 
 from transforms.errors import DataError, UsageError
-from transforms.stages.fit.vocabulary import BuildVocabulary, CountTokens, Vocabulary, VocabularyRule, build_vocabulary, read_vocabulary
+from transforms.stages.fit.vocabulary import (
+    BuildVocabulary,
+    CountTokens,
+    Vocabulary,
+    VocabularyRule,
+    build_vocabulary,
+    read_vocabulary,
+)
 
 
 @pytest.mark.parametrize("order", ["sorted", "first_seen", "frequency"])

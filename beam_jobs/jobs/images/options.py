@@ -3,6 +3,7 @@
 import dataclasses
 
 from transforms.errors import UsageError
+from transforms.kinds.labels.settings import LabelSettings
 
 from ...framework.image_options import ImageFileOptions
 from ...framework.options import names_or_file, one_of, option, path, regex, whole_number
@@ -58,6 +59,10 @@ class ImagesOptions(ImageFileOptions):
         }.items():
             if is_there:
                 raise UsageError(problem)
+
+    @property
+    def labels(self) -> LabelSettings:
+        return LabelSettings(**{field.name: getattr(self, field.name) for field in dataclasses.fields(LabelSettings)})
 
     @property
     def _fixed_ids(self) -> tuple[str | None, ...]:

@@ -6,28 +6,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
-from transforms.blobs import Blob, blob_column, read_blobs
+from transforms.blobs import blob_column, read_blobs
 from transforms.core.contents import Contents
 from transforms.core.regroup import Collect, Each, PartitionBy
 from transforms.core.schema import Feature, Schema
 from transforms.dataset.example import Columns, Encoded, encode_features
 from transforms.formats.images import png
-from transforms.formats.images.exif import UPRIGHT
 from transforms.formats.images.formats import is_image
-from transforms.formats.images.pixels import to_grey
-from transforms.formats.images.prepare import open_image, render
 from transforms.formats.images.sizing import Resize
-from transforms.hashing import hash_bytes
-from transforms.scan import Findings, scan_files
+from transforms.kinds.pages.convert import convert_pages
+from transforms.kinds.pages.documents import check_whole_documents, if_given, likely_splits, with_given_splits
+from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
+from transforms.scan import Findings
 from transforms.stages.split.balance import BalanceClasses
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
 from .options import PagesOptions
-from transforms.kinds.pages.documents import check_whole_documents, if_given, likely_splits, with_given_splits
-
-_PAPER = 255
 
 
 class PagesJob(FileJob[PagesOptions]):
@@ -45,7 +40,9 @@ class PagesJob(FileJob[PagesOptions]):
         else:
             likely = beam.pvalue.AsSingleton(files | Collect(likely_splits))
             files |= "OwnSplits" >> each_table(lambda t, f: with_given_splits(t, f, options.input), run.spool, likely)
-        files |= "Label" >> each_table(lambda table: label_pages(table, options), run.spool)
+        files |= "Label" >> each_table(
+            lambda table: label_pages(table, options.page_regex, options.first_page), run.spool
+        )
         files = self.with_groups(files, run)
         if cap == "off":
             return files
@@ -54,18 +51,7 @@ class PagesJob(FileJob[PagesOptions]):
 
     def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
         width, height = self.options.resize
-        resize = Resize((width, height), self.options.resize_mode)
-
-        def check(path: bytes, data: bytes) -> tuple[int, Blob]:
-            """Gives a plain grey PNG of the right size. Decoding that in `encode` costs less than saving raw pixels."""
-            source, content = open_image(data), hash_bytes(data)
-            layout = resize.layout(*source.upright_size)
-            if layout or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
-                return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
-            source.verify()
-            return content, (path, 0, len(data), content)
-
-        usable, results = scan_files(tasks, findings, check)
+        usable, results = convert_pages(tasks, findings, Resize((width, height), self.options.resize_mode))
         if not results:
             return None
         contents, blobs = zip(*results, strict=True)

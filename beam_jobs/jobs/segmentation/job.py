@@ -12,6 +12,9 @@ from transforms.core.regroup import Each, Merge
 from transforms.dataset.example import Columns
 from transforms.hashing import combine
 from transforms.kinds.masks.classes import Classes
+from transforms.kinds.masks.convert import convert_pairs, pair_columns
+from transforms.kinds.masks.describe import STEP_REPORTS, MaskTotals, describe
+from transforms.kinds.masks.inputs import class_files, find_classes, is_input, pictures
 from transforms.kinds.masks.pairing import PairMasks, reject_unpaired
 from transforms.kinds.masks.tree import write_tree
 from transforms.scan import Findings
@@ -19,9 +22,6 @@ from transforms.stages.write import ShardWriter
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from transforms.kinds.masks.convert import convert_pairs, pair_columns
-from transforms.kinds.masks.describe import STEP_REPORTS, Survey, describe
-from transforms.kinds.masks.inputs import class_files, find_classes, is_input, pictures
 from .options import SegmentationOptions
 
 
@@ -33,24 +33,34 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         return [*self.options.input, *filter(None, [self.options.masks])]
 
     def wants(self, path: str) -> bool:
-        return is_input(path, self.options)
+        return is_input(path, self.options.masks)
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
         listed = beam.pvalue.AsList(files | "FindClassFiles" >> Each(lambda batch: [class_files(batch.table)]))
-        return start | "ReadClasses" >> Each(lambda _, tables: [find_classes(self.options, tables)], listed)
+        given = self.options.class_file, self.options.void, self.options.encoding
+        return start | "ReadClasses" >> Each(lambda _, tables: [find_classes(tables, *given)], listed)
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         options, spool = self.options, run.spool
         pairs = (
             files
-            | "Pictures" >> each_table(lambda table: pictures(table, options), spool)
+            | "Pictures" >> each_table(lambda table: pictures(table, options.masks, len(options.input)), spool)
             | PairMasks(options.input, len(options.input) if options.masks else None, options.mask_suffix, spool)
         )
         pairs = self.with_listed_splits(pairs, run) | "RejectUnpaired" >> each_table(reject_unpaired, spool)
         return (self.with_groups(pairs, run), files | "ClassFiles" >> each_table(class_files, spool)) | beam.Flatten()
 
     def scan(self, tasks: pa.Table, classes: Classes, findings: Findings) -> pa.Table | None:
-        usable, pairs = convert_pairs(tasks, classes, self.options, findings)
+        options = self.options
+        usable, pairs = convert_pairs(
+            tasks,
+            classes,
+            findings,
+            resize=options.resizing,
+            verify=not options.no_verify,
+            to_tree=options.format == "png",
+            drawn_on=options.masks_drawn_on,
+        )
         if not pairs:
             return None
         own = pair_columns(usable, pairs, several_inputs=len(self.options.input) > 1)
@@ -62,9 +72,9 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         options, context = self.options, beam.pvalue.AsSingleton(run.context)
         return (
             examples
-            | "Survey" >> Each(lambda batch: [Survey.of(batch.table)])
-            | "WholeSurvey" >> Merge(Survey.merge)
-            | "Describe" >> Each(lambda survey, classes: [describe(survey, classes.value, options)], context)
+            | "Count" >> Each(lambda batch: [MaskTotals.of(batch.table)])
+            | "Total" >> Merge(MaskTotals.merge)
+            | "Describe" >> Each(lambda totals, classes: [describe(totals, classes.value, bool(options.void))], context)
         )
 
     def encode(self, examples: pa.Table, contents: Contents) -> Columns:

@@ -14,17 +14,19 @@ from transforms.core.batch import Batch, Parcel
 from transforms.core.contents import Contents
 from transforms.core.regroup import Collect, Each, Merge
 from transforms.dataset.example import Columns
+from transforms.formats.word_vectors import read_words
 from transforms.hashing import combine, hash_column
+from transforms.kinds.webpages.categories import Categories, FolderPath, folders_of
 from transforms.kinds.webpages.json_files import cut_files, is_json
-from transforms.kinds.webpages.sites import locate, site_hash
+from transforms.kinds.webpages.records import PageTotals, Records, describe
+from transforms.kinds.webpages.scanning import Context, scan_pages
+from transforms.kinds.webpages.sites import locate, read_directory, site_hash
 from transforms.scan import Findings
+from transforms.stages.workspace import Workspace
 
 from ...framework.file_job import FileJob, each_table
 from ...framework.job import Run
-from transforms.kinds.webpages.categories import Categories, folders_of
 from .options import WebpagesOptions
-from transforms.kinds.webpages.scanning import Context, scan_pages
-from transforms.kinds.webpages.records import Records, Survey, describe
 
 _GROUPS_BY_URL = {"host": 1, "site": 2}  # how many of host and first path segment count
 
@@ -41,24 +43,20 @@ class WebpagesJob(FileJob[WebpagesOptions]):
             return storage.store_for(path).canonical(path) != storage.store_for(directory).canonical(directory)
         return is_json(path)
 
-    def load_context(self) -> Context:
-        return Context.load(self.options)
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        folders = beam.pvalue.AsList(files | Collect(folders_of))
+        return start | "LoadContext" >> Each(lambda _, found: [self._context(found[0])], folders)
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
-        options, spool = self.options, run.spool
-        categories = run.shared["categories"] = beam.pvalue.AsSingleton(
-            files
-            | Collect(folders_of)
-            | "Categories" >> Each(lambda folders: [spool.parcel(Categories(folders, options))])
-        )
-        files |= "Label" >> each_table(lambda table, found: found.value.label(table), spool, categories)
+        options, spool, context = self.options, run.spool, beam.pvalue.AsSingleton(run.context)
+        files |= "Label" >> each_table(lambda table, found: found.value.categories.label(table), spool, context)
         files = self.with_listed_splits(files, run)
         files = files if options.group_by in _GROUPS_BY_URL else self.with_groups(files, run)
         return files | "CutLargeFiles" >> each_table(lambda table: cut_files(table, options.encoding), spool)
 
     def scan(self, tasks: pa.Table, context: Context, findings: Findings) -> pa.Table | None:
         options = self.options
-        if not (scanned := list(scan_pages(tasks, context, options, findings))):
+        if not (scanned := list(scan_pages(tasks, context, options.encoding, findings))):
             return None
         pages, blobs, identities, tokens, unknown = zip(*scanned, strict=True)
         rows, names, urls, contents, relatives = zip(*pages, strict=True)
@@ -75,23 +73,23 @@ class WebpagesJob(FileJob[WebpagesOptions]):
         return self.examples(files, contents, sizes, tokens=tokens, unknown=unknown, **own)
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
-        options, categories = self.options, run.shared["categories"]
+        context, is_directory = beam.pvalue.AsSingleton(run.context), not self.options.directory
 
-        def survey(batch: Batch, found: Parcel[Categories]) -> list[Survey]:
-            return [Survey.of(batch.table, found.value.names, is_directory=not options.directory)]
+        def count(batch: Batch, found: Parcel[Context]) -> list[PageTotals]:
+            return [PageTotals.of(batch.table, found.value.categories.names, is_directory)]
 
-        def contents(whole: Survey, found: Parcel[Categories], context: Parcel[Context]) -> list[Contents]:
-            return [describe(whole, found.value.names, context.value, options)]
-
-        return (
-            examples
-            | "Survey" >> Each(survey, categories)
-            | "WholeSurvey" >> Merge(Survey.merge)
-            | "Describe" >> Each(contents, categories, beam.pvalue.AsSingleton(run.context))
-        )
+        totals = examples | "Count" >> Each(count, context) | "Total" >> Merge(PageTotals.merge)
+        return totals | "Describe" >> Each(lambda whole, found: [describe(whole, found.value)], context)
 
     def record_sizes(self, examples: pa.Table, contents: Contents[Records]) -> np.ndarray:
         return contents.encoder.sizes(examples)
 
     def encode(self, examples: pa.Table, contents: Contents[Records]) -> Columns:
         return contents.encoder.columns(examples)
+
+    def _context(self, folders: set[FolderPath]) -> Context:
+        options = self.options
+        categories = Categories(folders, options.input, options.categories, options.encoding)
+        directory = read_directory(options.directory, options.encoding) if options.directory else None
+        words = read_words(options.vectors, Workspace(options.output).work("spool"))
+        return Context(words, directory, categories, options.html_len, options.max_relatives)

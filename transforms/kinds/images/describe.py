@@ -15,7 +15,6 @@ from ...core.split_spec import is_train
 from ...errors import DataError
 from ...stages.fit.vocabulary import Vocabulary
 from ...stages.split.assign import in_split
-
 from ..labels.ids import FIELD, FixedIds, LabelIds, class_order, tokens_in
 from ..labels.labeler import Labeler
 
@@ -37,7 +36,7 @@ class Labeling:
         return (self.labeler.options.label_type or ("chars" if self.labeler.source == "file names" else "")) == "chars"
 
 
-class Survey(NamedTuple):
+class ImageTotals(NamedTuple):
     tokens: dict[str, set[str]]  # by split
     sizes: set[tuple[int, int]]  # two are enough to know that they vary
     longest_label: int
@@ -50,12 +49,12 @@ class Survey(NamedTuple):
         return set().union(*(tokens for split, tokens in self.tokens.items() if is_train(split)))
 
     @staticmethod
-    def of(table: pa.Table, by_character: bool) -> "Survey":
+    def of(table: pa.Table, by_character: bool) -> "ImageTotals":
         labeled = col.only(table, col.ID, col.SOURCE, col.LABEL, col.SPLIT).filter(table[col.LABEL].is_valid())
         names = table[col.SPLIT].combine_chunks().dictionary.to_pylist()
         first = labeled.take(pc.bottom_k_unstable(labeled[col.ID].combine_chunks(), _SAMPLES)).to_pylist()
         reasons, counts = table["converted"].drop_null().value_counts().flatten()
-        return Survey(
+        return ImageTotals(
             {name: set(tokens_in(in_split(labeled, name)[col.LABEL], by_character)) for name in names},
             {(pick(table["height"]).as_py(), pick(table["width"]).as_py()) for pick in (pc.min, pc.max)},
             pc.max(pc.utf8_length(labeled[col.LABEL])).as_py() or 0,
@@ -65,12 +64,12 @@ class Survey(NamedTuple):
         )
 
     @staticmethod
-    def merge(parts: "list[Survey]") -> "Survey":
+    def merge(parts: "list[ImageTotals]") -> "ImageTotals":
         tokens: dict[str, set[str]] = {}
         for part in parts:
             for split, found in part.tokens.items():
                 tokens.setdefault(split, set()).update(found)
-        return Survey(
+        return ImageTotals(
             tokens,
             set(sorted(set().union(*(part.sizes for part in parts)))[:2]),
             max(part.longest_label for part in parts),
@@ -80,14 +79,14 @@ class Survey(NamedTuple):
         )
 
 
-def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents[LabelIds]:
+def describe(totals: ImageTotals, seen: Vocabulary, labeling: Labeling) -> Contents[LabelIds]:
     by_character, source = labeling.by_character, labeling.labeler.source
-    _check_shared_labels(survey, labeling)
+    _check_shared_labels(totals, labeling)
     found = [token for token in seen.tokens if token is not None]
     tokens = list(labeling.fixed.tokens if labeling.fixed else found if by_character else class_order(found))
-    height, width = min(survey.sizes) if len(survey.sizes) == 1 else (None, None)
+    height, width = min(totals.sizes) if len(totals.sizes) == 1 else (None, None)
     ids = (
-        Feature("label_ids", "int64", (None,), vocabulary=FIELD, pad_to=survey.longest_label)
+        Feature("label_ids", "int64", (None,), vocabulary=FIELD, pad_to=totals.longest_label)
         if by_character
         else Feature("label_id", "int64", vocabulary=FIELD)
     )
@@ -96,16 +95,16 @@ def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents[L
 
     kind = "characters (see --label-type)" if by_character else "classes"
     notes = [f"labels: from {source}; {kind}: {len(tokens):,}"]
-    notes += [f"  {name} -> {label}" for _, name, label in survey.samples]
+    notes += [f"  {name} -> {label}" for _, name, label in totals.samples]
     if splits := labeling.labeler.layout.splits:
         notes.append(f"split folders: {', '.join(splits)}")
-    notes += [] if by_character or labeling.labeler.options.preview else _doubts(survey, found)
-    if survey.unlabeled:
-        notes.append(f"unlabeled test images: {survey.unlabeled:,}")
-    converted = dict(sorted(survey.converted.items()))
+    notes += [] if by_character or labeling.labeler.options.preview else _doubts(totals, found)
+    if totals.unlabeled:
+        notes.append(f"unlabeled test images: {totals.unlabeled:,}")
+    converted = dict(sorted(totals.converted.items()))
     if converted:
         notes.append("converted: " + ", ".join(f"{count:,} {reason}" for reason, count in converted.items()))
-    report = {"labels_from": source, "unlabeled": survey.unlabeled, "converted": converted}
+    report = {"labels_from": source, "unlabeled": totals.unlabeled, "converted": converted}
     return Contents(
         schema,
         {FIELD: tokens},
@@ -116,11 +115,11 @@ def describe(survey: Survey, seen: Vocabulary, labeling: Labeling) -> Contents[L
     )
 
 
-def _doubts(survey: Survey, classes: list[str]) -> list[str]:
+def _doubts(totals: ImageTotals, classes: list[str]) -> list[str]:
     """Signs of a misspelt class. They cannot be errors: `a` and `A` may well be two."""
     spellings = Counter(name.casefold() for name in classes)
     doubtful = {
-        "classes that train lacks": set(classes) - survey.trained if survey.trained else set(),
+        "classes that train lacks": set(classes) - totals.trained if totals.trained else set(),
         "classes that differ only in letter case": {name for name in classes if spellings[name.casefold()] > 1},
     }
     return [f"{doubt}: {_some(names)}" for doubt, names in doubtful.items() if names]
@@ -130,14 +129,14 @@ def _some(names: set[str]) -> str:
     return ", ".join(map(repr, sorted(names)[:_SAMPLES])) + (", ..." if len(names) > _SAMPLES else "")
 
 
-def _check_shared_labels(survey: Survey, labeling: Labeling) -> None:
+def _check_shared_labels(totals: ImageTotals, labeling: Labeling) -> None:
     options = labeling.labeler.options
-    train = survey.trained
+    train = totals.trained
     is_ours = not labeling.labeler.layout.splits and not options.split_list
     # Whoever groups by class asks for classes that train has not seen, and a few characters prove nothing.
     if not train or options.preview or (is_ours and (labeling.by_character or options.group_by in ("label", "folder"))):
         return
-    for split, tokens in sorted(survey.tokens.items()):
+    for split, tokens in sorted(totals.tokens.items()):
         if tokens and not tokens & train:
             theirs, ours = _some(tokens), _some(train)
             raise DataError(

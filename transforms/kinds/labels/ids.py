@@ -15,10 +15,9 @@ from ... import columns as col
 from ...core.schema import Schema
 from ...dataset.manifest import read_manifest
 from ...errors import UsageError
-from .name_list import read_names
 from ...stages.fit.vocabulary import Vocabulary, read_vocabulary
-
-from beam_jobs.jobs.images.options import ImagesOptions
+from .name_list import read_names
+from .settings import LabelSettings
 
 FIELD = "label"
 _LARGEST_KEPT_INTEGER = 1_000_000  # the vocabulary has a place for every id below the largest
@@ -29,7 +28,7 @@ class FixedIds(NamedTuple):
     tokens: list[str | None]
 
 
-def read_fixed_ids(options: ImagesOptions) -> FixedIds | None:
+def read_fixed_ids(options: LabelSettings) -> FixedIds | None:
     if options.vocab_from:
         by_character = "label_ids" in Schema.from_json(read_manifest(options.vocab_from)["schema"])
         if options.label_type and by_character != (options.label_type == "chars"):

@@ -14,11 +14,10 @@ from ... import columns as col
 from ...errors import DataError, UsageError
 from ...formats.delimited.dialect import name_key, read_sheet
 from ...formats.images.formats import IMAGE_SUFFIXES
+from ..layouts.class_folders import ClassFolders, Section
+from ..layouts.names import searcher
 from .name_list import Entry, NameList
-
-from beam_jobs.framework.file_job import searcher
-from ..layouts.class_folders import Layout, Section
-from beam_jobs.jobs.images.options import ImagesOptions
+from .settings import LabelSettings
 
 _FILE_COLUMNS = (
     "filename",
@@ -40,8 +39,8 @@ Rule = Callable[[str], str | None]  # from a file's name to its label, or None i
 
 @dataclasses.dataclass(frozen=True)
 class Labeler:
-    options: ImagesOptions
-    layout: Layout
+    options: LabelSettings
+    layout: ClassFolders
 
     @property
     def source(self) -> str:
@@ -101,12 +100,12 @@ class Labeler:
         return _none, None if is_unlabeled else ("no_label", "is in no class folder, while other images are")
 
 
-def label_file_columns(options: ImagesOptions) -> tuple[str, ...]:
+def label_file_columns(options: LabelSettings) -> tuple[str, ...]:
     """The columns that a label file's values go to."""
     return ("column:label", *(f"column:{name}" for name in _extra_columns(options)))
 
 
-def read_label_file(options: ImagesOptions) -> NameList:
+def read_label_file(options: LabelSettings) -> NameList:
     path = options.label_file or ""
     named = [name for name in (options.file_column, options.label_column) if name and not name.isdecimal()]
     expected = [*_FILE_COLUMNS, *_LABEL_COLUMNS, *named]
@@ -155,7 +154,7 @@ def is_test(files: pa.Table) -> pa.Array:
     return pc.equal(col.optional(files, col.GIVEN, pa.string()), "test").fill_null(False)
 
 
-def take_file_labels(files: pa.Table, options: ImagesOptions) -> pa.Table:
+def take_file_labels(files: pa.Table, options: LabelSettings) -> pa.Table:
     """Moves what the label file said into `_label`. Only a test image may be missing from it."""
     if "column:label" not in files.column_names:
         return files
@@ -166,7 +165,7 @@ def take_file_labels(files: pa.Table, options: ImagesOptions) -> pa.Table:
     return col.with_column(files.drop_columns("column:label"), col.LABEL, labels)
 
 
-def _extra_columns(options: ImagesOptions) -> list[str]:
+def _extra_columns(options: LabelSettings) -> list[str]:
     """Those that `--group-by` and `--stratify` name. A value with other signs is a regular expression."""
     names = dict.fromkeys((options.group_by, options.stratify))
     return [name for name in names if name and name not in ("label", "folder") and re.fullmatch(r"[\w #%:-]+", name)]

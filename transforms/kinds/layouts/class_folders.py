@@ -22,7 +22,7 @@ _CONTAINER = re.compile(
 Path = tuple[str, ...]
 
 
-class Folder(NamedTuple):
+class ImageFolder(NamedTuple):
     """One that holds images, cut off at a depth that is enough to tell the layout."""
 
     root: int
@@ -36,11 +36,11 @@ class Section(NamedTuple):
     split: str | None
     depth: int  # of its class folders, or of its files
     has_class_folders: bool
-    name_kinds: frozenset[str]
+    name_kinds: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class ClassFolders:
     sections: dict[tuple[int, Path], Section]
 
     def section(self, root: int, path: Path) -> Section | None:
@@ -59,8 +59,8 @@ class Layout:
     def names_are_labels(self, section: Section) -> bool:
         """Beside cat_1.jpg or cat.1.jpg, a test folder's 1.jpg is no example of the label "1"."""
         others = frozenset[str]().union(*(other.name_kinds for other in self._labeled))
-        lacks_underscores = "underscored" in others - section.name_kinds
-        is_only_numbered = section.name_kinds == {"number"} and "number" not in others
+        lacks_underscores = "underscored" in others - set(section.name_kinds)
+        is_only_numbered = section.name_kinds == ("number",) and "number" not in others
         return section.split != "test" or not (lacks_underscores or is_only_numbered)
 
     @property
@@ -69,19 +69,19 @@ class Layout:
         return others or list(self.sections.values())
 
 
-def folders_of(files: pa.Table) -> set[Folder]:
+def folders_of(files: pa.Table) -> set[ImageFolder]:
     parts = pc.split_pattern(pc.binary_join_element_wise(b"", files["key"], b"/"), "/", max_splits=1, reverse=True)
     names = pc.list_element(parts, 1)
     kinds = pc.if_else(pc.match_substring_regex(names, r"^\d+(\.\w+)?$"), "number", "other")
     kinds = pc.if_else(pc.match_substring(names, "_"), "underscored", kinds)
     facts = pa.table({"root": files["root"], "folder": pc.list_element(parts, 0), "kind": kinds})
     return {
-        Folder(row["root"], tuple(name_text(row["folder"]).split("/")[1:][:_DEPTH]), row["kind"])
+        ImageFolder(row["root"], tuple(name_text(row["folder"]).split("/")[1:][:_DEPTH]), row["kind"])
         for row in facts.group_by(facts.column_names, use_threads=False).aggregate([]).to_pylist()
     }
 
 
-def detect_layout(folders: set[Folder], inputs: Sequence[str], test_inputs: Sequence[str]) -> Layout:
+def detect_layout(folders: set[ImageFolder], inputs: Sequence[str], test_inputs: Sequence[str]) -> ClassFolders:
     names = [os.path.basename(path) for path in (*inputs, *test_inputs)]
     splits = [*root_splits(inputs), *["test"] * len(test_inputs)]
     sections: dict[tuple[int, Path], Section] = {}
@@ -90,10 +90,10 @@ def detect_layout(folders: set[Folder], inputs: Sequence[str], test_inputs: Sequ
         found = {} if split else _split_sections(own)
         if own:
             sections |= {(root, path): part for path, part in (found or {(): _section(split, own, 0, name)}).items()}
-    return Layout(sections)
+    return ClassFolders(dict(sorted(sections.items())))
 
 
-def _split_sections(folders: list[Folder]) -> dict[Path, Section]:
+def _split_sections(folders: list[ImageFolder]) -> dict[Path, Section]:
     """For SPLIT/CLASS/x.jpg, SPLIT/x.jpg or CLASS/SPLIT/x.jpg; nothing for any other layout."""
     top = _unwrapped(folders, 0, stop_at_splits=True)
     if splits := _split_folders(folders, top):
@@ -103,23 +103,23 @@ def _split_sections(folders: list[Folder]) -> dict[Path, Section]:
         }
     splits = splits_named(_names(folders, top + 1))
     if are_several(splits) and all(folder.path[top + 1 :] and folder.path[top + 1] in splits for folder in folders):
-        return {f.path[: top + 2]: Section(splits[f.path[top + 1]], top, True, frozenset()) for f in folders}
+        return {f.path[: top + 2]: Section(splits[f.path[top + 1]], top, True, ()) for f in folders}
     return {}
 
 
-def _section(split: str | None, folders: list[Folder], depth: int, own_name: str) -> Section:
+def _section(split: str | None, folders: list[ImageFolder], depth: int, own_name: str) -> Section:
     depth = _unwrapped(folders, depth)
     classes = _names(folders, depth)
     if len(classes) == 1 and (own_name in classes or _CONTAINER.fullmatch(min(classes))):
         classes = set()
-    return Section(split, depth, bool(classes), frozenset(folder.name_kind for folder in folders))
+    return Section(split, depth, bool(classes), tuple(sorted({folder.name_kind for folder in folders})))
 
 
-def _names(folders: Iterable[Folder], depth: int) -> set[str]:
+def _names(folders: Iterable[ImageFolder], depth: int) -> set[str]:
     return {folder.path[depth] for folder in folders if len(folder.path) > depth}
 
 
-def _unwrapped(folders: list[Folder], depth: int, stop_at_splits: bool = False) -> int:
+def _unwrapped(folders: list[ImageFolder], depth: int, stop_at_splits: bool = False) -> int:
     """Goes down through lone folders that hold nothing but more folders, as unpacking an archive leaves them."""
     if len(_names(folders, depth)) != 1 or any(len(folder.path) <= depth + 1 for folder in folders):
         return depth
@@ -130,7 +130,7 @@ def _unwrapped(folders: list[Folder], depth: int, stop_at_splits: bool = False) 
     return below
 
 
-def _split_folders(folders: list[Folder], depth: int) -> dict[str, str]:
+def _split_folders(folders: list[ImageFolder], depth: int) -> dict[str, str]:
     """The split of each folder at this depth; none if they are classes, of which "train" can be one."""
     names = _names(folders, depth)
     splits = splits_named(names)

@@ -1,6 +1,6 @@
 """Pass one of the `segmentation` job: checks and converts each pair."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,14 +10,13 @@ from ...blobs import Blob, blob_column
 from ...errors import Unusable
 from ...formats.images.png import Png
 from ...formats.images.prepare import open_image, prepare_source
+from ...formats.images.sizing import Resize
 from ...hashing import hash_bytes
+from ...scan import Findings, read_files
 from .align import AlignedMask, align_mask
 from .classes import Classes
 from .pairing import MASK, NAME
 from .statistics import counts_column
-from ...scan import Findings, read_files
-
-from beam_jobs.jobs.segmentation.options import SegmentationOptions
 
 
 class Pair(NamedTuple):
@@ -29,20 +28,27 @@ class Pair(NamedTuple):
 
 
 def convert_pairs(
-    tasks: pa.Table, classes: Classes, options: SegmentationOptions, findings: Findings
+    tasks: pa.Table,
+    classes: Classes,
+    findings: Findings,
+    *,
+    resize: Resize | None,
+    verify: bool,
+    to_tree: bool,
+    drawn_on: Literal["upright", "stored"] | None,
 ) -> tuple[pa.Table, list[Pair]]:
     """The usable tasks and their results. A reject names the file that is at fault."""
-    kept, pairs, resize = [], [], options.resizing
+    kept, pairs = [], []
     files = zip(tasks["path"].to_pylist(), read_files(tasks), read_files(tasks, MASK), strict=True)
     for row, (path, image, mask) in enumerate(files):
         at_fault = col.SOURCE
         try:
             source = open_image(_or_raise(image))
             # A PNG that is only copied to the tree is no record, and has passed its checksums already.
-            is_checked = options.no_verify or (options.format == "png" and isinstance(source, Png))
+            is_checked = not verify or (to_tree and isinstance(source, Png))
             stored, reason = prepare_source(source, resize, verify=not is_checked)
             at_fault = MASK + col.SOURCE
-            aligned = align_mask(_or_raise(mask), source, classes, resize, options.masks_drawn_on)
+            aligned = align_mask(_or_raise(mask), source, classes, resize, drawn_on)
         except Unusable as problem:
             findings.reject(tasks[at_fault][row].as_py(), problem.reason, problem.detail)
             continue

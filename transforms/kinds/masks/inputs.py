@@ -10,29 +10,27 @@ from ...errors import DataError
 from ...formats.images.formats import is_image
 from .classes import Classes, read_classes
 
-from beam_jobs.jobs.segmentation.options import SegmentationOptions
-
 _CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
 _INSTANCE_MASKS = "/SegmentationObject/"  # Pascal VOC's, which number objects instead of classes
 
 
-def is_input(path: str, options: SegmentationOptions) -> bool:
+def is_input(path: str, masks: str | None) -> bool:
     """Class files are listed too, so that a change to one outdates the data set."""
-    if _INSTANCE_MASKS in path and _INSTANCE_MASKS not in f"{options.masks}/":
+    if _INSTANCE_MASKS in path and _INSTANCE_MASKS not in f"{masks}/":
         return False
     return os.path.basename(path).lower() in _CLASS_FILES or is_image(path)
 
 
-def find_classes(options: SegmentationOptions, listed: list[pa.Table]) -> Classes:
+def find_classes(listed: list[pa.Table], class_file: str | None, void: str | None, encoding: str) -> Classes:
     """`listed` holds what `class_files` gave."""
     by_folder: dict[str, str] = {}
     for path in sorted((os.fsdecode(path) for table in listed for path in table["path"].to_pylist()), key=str.lower):
         by_folder.setdefault(os.path.dirname(path), path)
-    paths = [options.class_file] if options.class_file else list(by_folder.values())
-    found = {read_classes(path, options.void, options.encoding) for path in paths}
+    paths = [class_file] if class_file else list(by_folder.values())
+    found = {read_classes(path, void, encoding) for path in paths}
     if len(found) > 1:
         raise DataError(f"the class files differ: {', '.join(paths)}. Choose one with --class-file.")
-    return found.pop() if found else read_classes(None, options.void)
+    return found.pop() if found else read_classes(None, void)
 
 
 def class_files(files: pa.Table) -> pa.Table:
@@ -41,13 +39,13 @@ def class_files(files: pa.Table) -> pa.Table:
     return col.skip_where(rows, [True] * len(rows), col.IGNORED)
 
 
-def pictures(files: pa.Table, options: SegmentationOptions) -> pa.Table:
+def pictures(files: pa.Table, masks: str | None, inputs: int) -> pa.Table:
     """The images and masks, each once: a --masks folder inside --input is listed twice."""
     files = files.filter(pc.invert(_is_class_file(files)))
-    if not options.masks:
+    if not masks:
         return files
-    in_masks = pc.starts_with(files["path"], os.fsencode(options.masks + "/"))
-    return files.filter(pc.invert(pc.and_(in_masks, pc.less(files["root"], len(options.input)))))
+    in_masks = pc.starts_with(files["path"], os.fsencode(masks + "/"))
+    return files.filter(pc.invert(pc.and_(in_masks, pc.less(files["root"], inputs))))
 
 
 def _is_class_file(files: pa.Table) -> pa.Array:

@@ -15,22 +15,20 @@ from ...core.schema import Feature, Schema
 from ...core.split_spec import is_train
 from ...dataset.example import Columns
 from ...formats.word_vectors import WordVectors
-from .sites import UNLABELED, Sites
-
-from beam_jobs.jobs.webpages.options import WebpagesOptions
 from .scanning import Context
+from .sites import UNLABELED, Sites
 
 _RECORD_OVERHEAD = 250
 
 
-class Survey(NamedTuple):
+class PageTotals(NamedTuple):
     """What is learned from the data set's own pages."""
 
     sites: Sites
     counts: Counter[str]
 
     @staticmethod
-    def of(pages: pa.Table, categories: list[str], is_directory: bool) -> "Survey":
+    def of(pages: pa.Table, categories: list[str], is_directory: bool) -> "PageTotals":
         """A page outside `train` bars its site. The others matter only where they serve as the directory."""
         split = pages[col.SPLIT].combine_chunks()
         in_train = np.array([*map(is_train, split.dictionary.to_pylist()), False])[split.indices.fill_null(-1)]
@@ -38,11 +36,11 @@ class Survey(NamedTuple):
         kept = ~in_train | is_directory
         tokens, unknown = (col.numbers(pages, name) for name in ("tokens", "unknown"))
         counts = Counter(tokens=int(tokens.sum()), unknown_tokens=int(unknown.sum()), empty=int((tokens == 0).sum()))
-        return Survey(Sites.of(col.numbers(pages, "site")[kept], labels[kept]), counts)
+        return PageTotals(Sites.of(col.numbers(pages, "site")[kept], labels[kept]), counts)
 
     @staticmethod
-    def merge(parts: "list[Survey]") -> "Survey":
-        return Survey(Sites.merge([part.sites for part in parts]), sum((part.counts for part in parts), Counter()))
+    def merge(parts: "list[PageTotals]") -> "PageTotals":
+        return PageTotals(Sites.merge([part.sites for part in parts]), sum((part.counts for part in parts), Counter()))
 
 
 class Relatives(NamedTuple):
@@ -103,10 +101,11 @@ class Records:
         }
 
 
-def describe(survey: Survey, categories: list[str], context: Context, options: WebpagesOptions) -> Contents[Records]:
-    vectors, most, counts = context.words.vectors, options.max_relatives, survey.counts
-    sites = Sites.merge([survey.sites, context.directory.relabeled(categories)]) if context.directory else survey.sites
-    text = (options.html_len, vectors.dimension)
+def describe(totals: PageTotals, context: Context) -> Contents[Records]:
+    categories = context.categories.names
+    vectors, most, counts = context.words.vectors, context.max_relatives, totals.counts
+    sites = Sites.merge([totals.sites, context.directory.relabeled(categories)]) if context.directory else totals.sites
+    text = (context.html_len, vectors.dimension)
     schema = Schema(
         [
             Feature("label", "int64", vocabulary="label"),
@@ -134,7 +133,7 @@ def describe(survey: Survey, categories: list[str], context: Context, options: W
         "pages_without_text": counts["empty"],
         "labeling_sites": labeling,
     }
-    records = Records(vectors, sites, categories, options.html_len, most)
+    records = Records(vectors, sites, categories, context.html_len, most)
     return Contents(schema, {"label": list(categories)}, report=report, notes=notes, has_classes=True, encoder=records)
 
 

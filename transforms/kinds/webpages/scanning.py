@@ -12,15 +12,13 @@ from ...blobs import Blob
 from ...core import limits
 from ...core.escaping import encodable
 from ...errors import Unusable, UsageError
-from ...formats.word_vectors import Words, read_words
+from ...formats.word_vectors import Words
 from ...hashing import hash_bytes
-from .json_files import read_tasks
-from .sites import UNLABELED, Directory, folded, read_directory, site_hash
-from .words import leading_text, token_ids
 from ...scan import Findings
-from ...stages.workspace import Workspace
-
-from beam_jobs.jobs.webpages.options import WebpagesOptions
+from .categories import Categories
+from .json_files import read_tasks
+from .sites import UNLABELED, Directory, folded, site_hash
+from .words import leading_text, token_ids
 
 _BATCH_TOKENS = 1 << 18  # few enough to stay in the processor's cache
 _CONTENT_WORDS = 256  # fixed, so that --html-len moves no page to another split
@@ -30,18 +28,17 @@ _CONTENT_WORDS = 256  # fixed, so that --html-len moves no page to another split
 class Context:
     words: Words
     directory: Directory | None
+    categories: Categories
+    html_len: int
+    max_relatives: int
 
-    @staticmethod
-    def load(options: WebpagesOptions) -> "Context":
-        directory = read_directory(options.directory, options.encoding) if options.directory else None
-        words = read_words(options.vectors, Workspace(options.output).work("spool"))
-        size = 4 * words.vectors.dimension * options.html_len * (1 + options.max_relatives)
+    def __post_init__(self) -> None:
+        size = 4 * self.words.vectors.dimension * self.html_len * (1 + self.max_relatives)
         if size > limits.RECORD_BYTES:
             raise UsageError(
                 f"a record could take {size:,} bytes, and the limit is {limits.RECORD_BYTES:,}: lower --html-len or "
                 "--max-relatives"
             )
-        return Context(words, directory)
 
 
 class Page(NamedTuple):
@@ -60,12 +57,12 @@ class Scanned(NamedTuple):
     unknown: int
 
 
-def scan_pages(tasks: pa.Table, context: Context, options: WebpagesOptions, findings: Findings) -> Iterator[Scanned]:
+def scan_pages(tasks: pa.Table, context: Context, encoding: str, findings: Findings) -> Iterator[Scanned]:
     pending: list[tuple[Page, int, int]] = []
     texts: list[str] = []
 
     def finish() -> Iterator[Scanned]:
-        ids, counts = token_ids(texts, context.words, options.html_len)
+        ids, counts = token_ids(texts, context.words, context.html_len)
         unknown = (counts - (ids != context.words.vectors.unknown_id).sum(1)).tolist()
         for page, start, end in pending:
             blob = findings.store(ids[start:end].tobytes())
@@ -74,17 +71,17 @@ def scan_pages(tasks: pa.Table, context: Context, options: WebpagesOptions, find
         pending.clear()
         texts.clear()
 
-    for row, line, value in read_tasks(tasks, options.encoding):
+    for row, line, value in read_tasks(tasks, encoding):
         try:
-            page, text, markup = _page(row, value, options.html_len)
-            wanted = markup[: _texts_needed(page, context.directory, options.max_relatives)]
+            page, text, markup = _page(row, value, context.html_len)
+            wanted = markup[: _texts_needed(page, context.directory, context.max_relatives)]
             start = len(texts)
-            texts += [text, *(leading_text(html, options.html_len) for html in wanted)]
+            texts += [text, *(leading_text(html, context.html_len) for html in wanted)]
             pending.append((page, start, len(texts)))
         except Unusable as problem:
             known_as = f" (id {str(value['id'])[:50]})" if isinstance(value, dict) and "id" in value else ""
             findings.reject(tasks[col.SOURCE][row].as_py(), problem.reason, problem.detail + known_as, line)
-        if len(texts) * options.html_len >= _BATCH_TOKENS:
+        if len(texts) * context.html_len >= _BATCH_TOKENS:
             yield from finish()
     if pending:
         yield from finish()

@@ -1,0 +1,28 @@
+"""Pass one of the `pages` job: makes each page a plain grey PNG of the right size."""
+
+import pyarrow as pa
+
+from ...blobs import Blob
+from ...formats.images import png
+from ...formats.images.exif import UPRIGHT
+from ...formats.images.pixels import to_grey
+from ...formats.images.prepare import open_image, render
+from ...formats.images.sizing import Resize
+from ...hashing import hash_bytes
+from ...scan import Findings, scan_files
+
+_PAPER = 255
+
+
+def convert_pages(tasks: pa.Table, findings: Findings, resize: Resize) -> tuple[pa.Table, list[tuple[int, Blob]]]:
+    """The usable tasks, each with its file's hash and its PNG. Decoding that later costs less than saving pixels."""
+
+    def convert(path: bytes, data: bytes) -> tuple[int, Blob]:
+        source, content = open_image(data), hash_bytes(data)
+        layout = resize.layout(*source.upright_size)
+        if layout or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
+            return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
+        source.verify()
+        return content, (path, 0, len(data), content)
+
+    return scan_files(tasks, findings, convert)
