@@ -18,8 +18,8 @@ from tests.support import ROOT, cli, command, image_bytes, put, put_images, requ
 # Runs the command line, and freezes its scan until the test has had its way.
 STALLING = """
 import pathlib, signal, sys, time
-from beam_jobs import cli
-from beam_jobs.images.job import ImagesJob
+from beam_jobs.cli import main as cli
+from beam_jobs.jobs.images.job import ImagesJob
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 marker = pathlib.Path(sys.argv.pop(1))
 ImagesJob.scan = lambda *_: (marker.touch(), time.sleep(600))
@@ -28,7 +28,7 @@ cli.main()
 # Runs the command line, and kills all its processes after so many of the renames that publish.
 DYING = """
 import itertools, os, sys
-from beam_jobs import cli
+from beam_jobs.cli import main as cli
 plan, last, renames, replace = sys.argv.pop(1), int(sys.argv.pop(1)), itertools.count(), os.replace
 os.replace = lambda *paths: os.killpg(0, 9) if os.path.exists(plan) and next(renames) == last else replace(*paths)
 cli.main()

@@ -53,7 +53,7 @@ class WriteDataset(beam.PTransform):
         settings = {"split": repr(spec), "seed": seed, "group_by": group_by, "stratify": stratify}
         self._about = About("pipeline", layout or Layout("dataset"), settings, spec)
         self._split = AssignSplits(spec, seed=seed, stratify=bool(stratify), spool=Workspace(output).spool)
-        self._contents = Contents(schema, dict(vocabularies or {}))
+        self._contents = Contents[None](schema, dict(vocabularies or {}))
         self._workspace, self._overwrite = Workspace(output), overwrite
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
