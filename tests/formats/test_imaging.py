@@ -193,7 +193,7 @@ def test_whatever_damage_is_accepted_still_decodes(kind, decoded):
         assert decoded(stored).ndim == 3
 
 
-def test_a_stack_of_pngs_decodes_as_each_does_alone(tf):
+def test_every_png_filter_is_undone(tf):
     random = np.random.default_rng(0)
     for _ in range(20):
         width, height = random.integers(1, 30, 2)
@@ -201,7 +201,7 @@ def test_a_stack_of_pngs_decodes_as_each_does_alone(tf):
         rows[..., 0] %= 5  # every filter, on first rows too
         files = [grey_png(width, height, each.tobytes()) for each in rows]
         expected = [tf.io.decode_png(data)[..., 0] for data in files]
-        assert np.array_equal(png.decode_stack([png.Png(data) for data in files]), expected)
+        assert np.array_equal([png.Png(data).samples() for data in files], expected)
 
 
 def test_png_encoder_round_trips(tf):

@@ -36,8 +36,8 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_sound_files_need_no_second_look(kind, monkeypatch):
-    files, calls, read = list(jpegs(70, (21, 35), **kind)), [], jpeg_stack.read_strictly
-    monkeypatch.setattr(jpeg_stack, "read_strictly", lambda data: calls.append(read(data)))
+    files, calls, read = list(jpegs(70, (21, 35), **kind)), [], jpeg_stack.is_flawless
+    monkeypatch.setattr(jpeg_stack, "is_flawless", lambda data: calls.append(data) or read(data))
     assert list(jpeg_stack.unusable_among(Jpeg(files[0]), files)) == []
     assert len(calls) == 2
 

@@ -72,7 +72,7 @@ class PagesJob(FileJob[PagesOptions]):
         return Contents(schema, {"label": LABELS}, has_classes=True, encoder=encode_features(fixed, by_label))
 
     def encode(self, examples: pa.Table, contents: Contents[Encoded]) -> Columns:
-        pixels = png.decode_stack([png.Png(data) for data in read_blobs(examples["image"])])
+        pixels = np.stack([png.Png(data).samples() for data in read_blobs(examples["image"])])
         offsets = np.arange(len(pixels) + 1, dtype=np.int32) * pixels[0].size
         raw = pa.Array.from_buffers(pa.binary(), len(pixels), [None, pa.py_buffer(offsets), pa.py_buffer(pixels)])
         labels = pc.index_in(examples[col.LABEL].combine_chunks(), pa.array(LABELS))

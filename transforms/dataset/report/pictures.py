@@ -8,8 +8,8 @@ import numpy as np
 
 from ...core.schema import Feature
 from ...formats.images import jpeg, png
-from ...formats.images.pixels import resized, resized_nearest
-from ...formats.images.prepare import open_image, render
+from ...formats.images.pixels import resized_nearest, upright
+from ...formats.images.prepare import free_reduction, open_image
 from ...formats.images.sizing import Resize
 from ..readers.pixels import array_pixels
 
@@ -37,20 +37,23 @@ def draw(feature: Feature, data: bytes, mask: bytes | None = None, void: int | N
     resize = _UNDER_MASK if mask else _THUMBNAIL
     if feature.content == "array":
         pixels, cost = array_pixels(feature, data), len(data)
-        layout = resize.layout(pixels.shape[1], pixels.shape[0])
-        pixels = resized(pixels, layout) if layout else pixels
+        placement = resize.placement(pixels.shape[1], pixels.shape[0])
     else:
         source = open_image(data)
         is_jpeg, area = isinstance(source, jpeg.Jpeg), source.width * source.height
-        layout, cost = resize.layout(*source.upright_size), len(data) + (area // 4 if is_jpeg else area)
-        if not mask and not layout and len(data) <= _SMALL_FILE_BYTES and (is_jpeg or isinstance(source, png.Png)):
+        placement, cost = resize.placement(*source.upright_size), len(data) + (area // 4 if is_jpeg else area)
+        if not mask and not placement and len(data) <= _SMALL_FILE_BYTES and (is_jpeg or isinstance(source, png.Png)):
             return Picture(_url("jpeg" if is_jpeg else "png", data), cost)
-        pixels = render(source, layout)
+        pixels = upright(source.decode(free_reduction(source, placement) if placement else 1), source.orientation)
+    if placement:
+        from PIL import Image  # a few thumbnails do not repay the time that OpenCV takes to load
+
+        pixels = np.asarray(Image.fromarray(pixels).resize(placement.scaled, Image.Resampling.BOX))
     if mask is None:
         return Picture(_jpeg_url(pixels, "420"), cost)
     ids = np.atleast_3d(open_image(mask).decode())[..., 0]
-    layout = Resize((pixels.shape[1], pixels.shape[0])).layout(ids.shape[1], ids.shape[0])
-    small = resized_nearest(ids, layout, 0) if layout else ids
+    placement = Resize((pixels.shape[1], pixels.shape[0])).placement(ids.shape[1], ids.shape[0])
+    small = resized_nearest(ids, placement, 0) if placement else ids
     shown = frozenset(np.flatnonzero(np.bincount(small.reshape(-1))).tolist()) - {void}
     return Picture(_jpeg_url(_overlaid(pixels, small, shown), "444"), cost + ids.size // 2, shown)
 

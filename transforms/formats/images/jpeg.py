@@ -1,12 +1,17 @@
 """JPEG, through libjpeg-turbo."""
 
+import re
+
 import numpy as np
 import simplejpeg
 
 from ...errors import Unusable
 from . import exif
+from .jpeg_quirks import with_filler, without_quirks
+from .memory import require_memory
 from .sizing import check_decodable
 from .source import Source
+from .tones import USUAL, Tones
 
 SIGNATURE = b"\xff\xd8\xff"
 
@@ -14,6 +19,8 @@ _START_OF_SCAN, _APP1 = 0xDA, 0xE1
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _COMMON_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive, with Huffman coding
 _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
+_DAMAGE = re.compile(r"Corrupt JPEG data: (?!\d+ extraneous bytes)|Premature end|Inconsistent progression")
+_OUT_OF_MEMORY = re.compile("Insufficient memory|Memory allocation failure")
 
 
 class Jpeg(Source):
@@ -52,50 +59,72 @@ class Jpeg(Source):
             self.reductions = ()
         check_decodable(self.width, self.height)
 
-    def obstacle(self) -> str | None:
+    def reason_to_convert(self) -> str | None:
         if self._channels == 4:
             return "cmyk"
         return None if self._is_common else "rare_jpeg"
 
     def verify(self) -> None:
-        try:
-            read_strictly(self.data)
-        except ValueError as error:
-            self._decode_leniently(error, 8)
+        if not is_flawless(self.data):
+            self._decode_despite_quirks(8)
 
-    def decode(self, reduction: int = 1) -> np.ndarray:
+    def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
         height, width = -(-self.height // reduction), -(-self.width // reduction)
         colours = {1: "GRAY", 4: "CMYK"}.get(self._channels, "RGB")
         smallest = (height, width) if reduction > 1 else (0, 0)
         try:
             pixels = simplejpeg.decode_jpeg(self.data, colours, False, False, *smallest)
-        except ValueError as error:
-            return self._decode_leniently(error, reduction)
+        except ValueError:
+            return self._decode_despite_quirks(reduction)
         if colours == "CMYK":
-            return self._decode_with_pillow(reduction)
+            return _decode_leniently(self.data, reduction)
         return pixels[..., 0] if colours == "GRAY" else pixels
 
-    def _decode_leniently(self, error: ValueError, reduction: int) -> np.ndarray:
+    def _decode_despite_quirks(self, reduction: int) -> np.ndarray:
         """The strict decoder also stops at quirks that cost no pixels, such as padding or rare subsampling."""
-        message = str(error)
-        if "Premature end" in message:
-            raise Unusable("truncated", "the JPEG is cut short")
-        if "Corrupt JPEG data" in message and "extraneous bytes" not in message:
-            raise Unusable("corrupt", f"the JPEG is damaged ({message})")
-        return self._decode_with_pillow(reduction)
+        flaw = _first_flaw(without_quirks(self.data), "CMYK" if self._channels == 4 else "GRAY")
+        if flaw and _DAMAGE.search(flaw):
+            raise Unusable("corrupt", f"the JPEG is damaged ({flaw})")
+        pixels = _decode_leniently(self.data, 1 if flaw else reduction)
+        if not flaw:
+            return pixels
+        # This quirk cannot be taken out, so the strict decoder has not seen what follows it.
+        if not np.array_equal(pixels, _decode_leniently(with_filler(self.data), 1)):
+            raise Unusable("corrupt", "the JPEG is damaged (some of its pixel data is missing)")
+        return _decode_leniently(self.data, reduction) if reduction > 1 else pixels
 
-    def _decode_with_pillow(self, reduction: int) -> np.ndarray:
-        from .other import OtherImage
 
-        return OtherImage(self.data, "JPEG").decode(reduction)
+def is_flawless(data: bytes) -> bool:
+    return _first_flaw(data) is None
 
 
-def read_strictly(data: bytes) -> None:
-    """Raises ValueError at any flaw. Grey at an eighth of the size reads every coefficient, and does little else."""
-    simplejpeg.decode_jpeg(data, "GRAY", True, True, 1, 1)
+def _first_flaw(data: bytes, colours: str = "GRAY") -> str | None:
+    """Grey at an eighth of the size reads every coefficient, and does little else."""
+    try:
+        simplejpeg.decode_jpeg(data, colours, True, True, 1, 1)
+    except ValueError as error:
+        _raise_if_out_of_memory(error)
+        return str(error)
+    return None
+
+
+def _raise_if_out_of_memory(error: Exception) -> None:
+    if _OUT_OF_MEMORY.search(str(error)):
+        raise MemoryError(f"libjpeg-turbo ran out of memory ({error})") from None
+    require_memory()  # a decoder that cannot even be set up has no message of its own
+
+
+def _decode_leniently(data: bytes, reduction: int) -> np.ndarray:
+    from .other import OtherImage
+
+    return OtherImage(data, "JPEG").samples(reduction)
 
 
 def encode(pixels: np.ndarray, quality: int, subsampling: str) -> bytes:
-    if pixels.ndim == 2:
-        return simplejpeg.encode_jpeg(pixels[..., None], quality, "GRAY", "Gray", False)
-    return simplejpeg.encode_jpeg(pixels, quality, "RGB", subsampling, False)
+    try:
+        if pixels.ndim == 2:
+            return simplejpeg.encode_jpeg(pixels[..., None], quality, "GRAY", "Gray", False)
+        return simplejpeg.encode_jpeg(pixels, quality, "RGB", subsampling, False)
+    except ValueError as error:
+        _raise_if_out_of_memory(error)
+        raise

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from ...errors import Unusable
-from .jpeg import Jpeg, read_strictly
+from .jpeg import Jpeg, is_flawless
 
 _STACK_FILES, _STACK_BYTES = 64, 512 << 10
 _MOST = 65_500  # rows of an image, and blocks of a restart interval
@@ -22,22 +22,14 @@ def unusable_among(model: Jpeg, files: Sequence[bytes]) -> Iterator[tuple[int, U
     """The place and the fault of each file whose `verify` fails. All start with the model's header."""
     for start in range(0, len(files), _STACK_FILES):
         some = files[start : start + _STACK_FILES]
-        if (stack := _stack(model, some)) and _is_flawless(stack):
+        if (stack := _stack(model, some)) and is_flawless(stack):
             continue
         for place, data in enumerate(some, start):
             try:
-                if not _is_flawless(data):
+                if not is_flawless(data):
                     Jpeg(data).verify()
             except Unusable as problem:
                 yield place, problem
-
-
-def _is_flawless(data: bytes) -> bool:
-    try:
-        read_strictly(data)
-    except ValueError:
-        return False
-    return True
 
 
 def _stack(model: Jpeg, files: Sequence[bytes]) -> bytes | None:

@@ -2,25 +2,31 @@
 
 import contextlib
 import io
+import re
 import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from ...core import limits
 from ...errors import Unusable
 from . import exif
 from .formats import format_of
-from .pixels import over_white
+from .memory import require_memory
 from .sizing import check_decodable
 from .source import Source
+from .tones import USUAL, Tones
 
 # Only these readers ever see a file. Some of Pillow's others start outside programs.
 _READABLE = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
 _WITHOUT_SIGNATURE = ("ICO", "PCX", "DDS", "DIB", "TGA")
 _TAG = ExifTags.Base
 _WHITE_IS_ZERO = 0
+_THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF's NewSubfileType
+_ANIMATED = ("GIF", "WEBP", "AVIF")
+_DECODER_BYTES_PER_PIXEL = 24  # JPEG 2000 needs the most: 32 bits for each of four channels, and Pillow's copies
+_PPM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*+)++(\d++)){3}")
 
 # Pillow refuses twice its setting, which by default is less than our limit.
 if Image.MAX_IMAGE_PIXELS:
@@ -30,6 +36,7 @@ if Image.MAX_IMAGE_PIXELS:
 class OtherImage(Source):
     def __init__(self, data: bytes, name: str | None = None) -> None:
         self.data = data
+        self.width = self.height = 0
         self._name = name or format_of(data)
         if self._name and self._name not in _READABLE:
             raise Unusable("unsupported", f"{self._name} images cannot be read; convert it to JPEG or PNG")
@@ -43,8 +50,10 @@ class OtherImage(Source):
                     raise Unusable("unsupported", "of a camera's raw file only the thumbnail can be read; develop it")
             else:
                 self.orientation = exif.orientation(self._image.info.get("exif", b""))
+            self._depth = self._stated_depth()
+            self.losses.further_pages = self._count_pages() - 1
 
-    def obstacle(self) -> str:
+    def reason_to_convert(self) -> str:
         return str(self._image.format).lower()
 
     def load(self) -> Image.Image:
@@ -53,23 +62,69 @@ class OtherImage(Source):
             self._image.load()
         return self._image
 
-    def decode(self, reduction: int = 1) -> np.ndarray:
+    def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        if self._depth > 8 and self._image.mode in ("RGB", "RGBA"):
+            return self._deep_colour()
+        if tones.alpha == "drop" and self._name == "TIFF":
+            # Pillow divides the colours by an alpha that is tagged as premultiplied. If it is a band, they are not.
+            self._image.tile = [_without_division(tile) for tile in self._image.tile]
         image = self.load()
         if image.mode.startswith("I;16") or (image.mode == "I" and self._name == "PPM"):
-            return self._high_bytes(image)
+            return self._deep_grey(image)
         if image.mode in ("I", "F"):
             raise Unusable("unsupported", "signed, 32-bit or floating-point samples have no fixed black and white")
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
         with self._failures():
-            if image.has_transparency_data:
-                return over_white(np.asarray(image.convert(mode + "A")))
+            mode = ("L" if image.mode in ("1", "L", "LA") else "RGB") + "A" * image.has_transparency_data
             image = image if image.mode == mode else image.convert(mode)
             return np.asarray(image.reduce(reduction) if reduction > 1 else image)
 
-    def _high_bytes(self, image: Image.Image) -> np.ndarray:
-        tags = getattr(image, "tag_v2", {})
-        grey = (np.asarray(image) >> (tags.get(_TAG.BitsPerSample, [16])[0] - 8)).astype(np.uint8)
-        return 255 - grey if tags.get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO else grey
+    def decode(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        pixels = super().decode(reduction, tones)
+        self.losses.translucent_tiff = self.losses.translucent and self._name == "TIFF"
+        return pixels
+
+    def _stated_depth(self) -> int:
+        """The bits of a sample in the file. Pillow's mode does not tell, since it cuts colour to 8 bits."""
+        depth = 8
+        if self._name == "TIFF":
+            depth = int(np.max(self._image.getexif().get(_TAG.BitsPerSample, 1)))
+        elif self._name == "JPEG2000":
+            depth = (self.data[self.data.index(b"\xff\x4f\xff\x51") + 42] & 0x7F) + 1
+        elif self._name == "PPM" and (match := _PPM_MAXIMUM.match(self.data)):
+            depth = 16 if int(match[1]) == 0xFFFF else 8  # Pillow scales any other range itself
+        self.states_its_range = depth < 16
+        return depth
+
+    def _count_pages(self) -> int:
+        if self._name in _ANIMATED:
+            return max(1, getattr(self._image, "n_frames", 1))
+        if self._name != "TIFF" or not getattr(self._image, "is_animated", False):
+            return 1
+        # Only the directories are read, so a page of a kind that Pillow cannot decode still counts.
+        file, pages, seen = io.BytesIO(self.data), 1, set()
+        tags = TiffImagePlugin.ImageFileDirectory_v2(self.data[: 16 if b"+" in self.data[2:4] else 8])
+        while tags.next and tags.next not in seen and tags.next < len(self.data):
+            seen.add(tags.next)
+            file.seek(tags.next)
+            tags.load(file)
+            pages += len(seen) > 1 and not tags.get(_TAG.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
+        return pages
+
+    def _deep_grey(self, image: Image.Image) -> np.ndarray:
+        grey = np.asarray(image).astype(np.uint16)
+        if self._name != "TIFF":
+            return grey
+        grey <<= 16 - self._depth
+        return ~grey if image.getexif().get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO else grey
+
+    def _deep_colour(self) -> np.ndarray:
+        from . import opencv
+
+        shallow = self.load()  # Pillow is the judge of damage
+        samples = opencv.decode(self.data, self.width * self.height)
+        if samples is None or samples.dtype != np.uint16 or samples.shape[:2] != shallow.size[::-1]:
+            raise Unusable("unsupported", f"this kind of {self._depth}-bit {self._name} cannot be read")
+        return (samples[..., :3] if shallow.mode == "RGB" and samples.ndim == 3 else samples) << (16 - self._depth)
 
     @contextlib.contextmanager
     def _failures(self) -> Iterator[None]:
@@ -81,6 +136,10 @@ class OtherImage(Source):
         except Image.DecompressionBombError:
             raise Unusable("too_large", f"the image has more than the limit of {limits.PIXELS:,} pixels") from None
         except Exception as error:  # on damaged files Pillow's readers raise errors of many types
+            if "out of memory" in str(error).lower():
+                raise MemoryError(f"the {self._name} decoder ran out of memory") from None
+            # Several decoders call a failed allocation a broken data stream.
+            require_memory(_DECODER_BYTES_PER_PIXEL * (self.width * self.height or _webp_pixels(self.data)))
             if not self._name:
                 raise Unusable("not_an_image", f"no image that can be read: it starts {self.data[:16]!r}") from None
             if "truncated" in str(error).lower():
@@ -88,3 +147,18 @@ class OtherImage(Source):
             # That error's text holds a memory address, which would make reports differ between runs.
             cause = "its header cannot be read" if isinstance(error, Image.UnidentifiedImageError) else error
             raise Unusable("corrupt", f"the {self._name} is damaged or of a rare kind ({cause})") from None
+
+
+def _without_division(tile: ImageFile._Tile) -> ImageFile._Tile:
+    if not isinstance(tile.args, tuple):
+        return tile
+    return tile._replace(args=(tile.args[0].replace("RGBa", "RGBA"), *tile.args[1:]))
+
+
+def _webp_pixels(data: bytes) -> int:
+    """The size in a WebP's header, since Pillow allocates the canvas before it tells the size. 0 for other files."""
+    fields = {b"VP8 ": (26, 16, 14), b"VP8L": (21, 14, 14), b"VP8X": (24, 24, 24)}  # offset, stride and length in bits
+    start, stride, bits = fields.get(data[12:16], (0, 0, 0))
+    both, mask = int.from_bytes(data[start : start + 6], "little"), (1 << bits) - 1
+    pixels = (both & mask) * (both >> stride & mask)
+    return pixels if pixels <= limits.PIXELS else 0

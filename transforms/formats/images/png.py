@@ -1,21 +1,20 @@
-"""PNG, through Wuffs, libdeflate and zlib-ng, which are two to four times as fast as libpng and zlib."""
+"""PNG. libdeflate inflates the rows and judges them, and kornia-rs unfilters them: three times as fast as libpng.
 
-import functools
-import itertools
+Palettes, interlacing and depths other than 8 bits go through OpenCV.
+"""
+
 import struct
-from collections.abc import Sequence
 
 import deflate
 import numpy as np
-import pywuffs
-from pywuffs.aux import ImageDecoder, ImageDecoderConfig
 from zlib_ng import zlib_ng
 
 from ...errors import Unusable
 from . import exif
-from .pixels import is_opaque, over_white
+from .memory import require_memory
 from .sizing import check_decodable
 from .source import Source
+from .tones import USUAL, Tones
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 GREY, RGB, PALETTE, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
@@ -25,7 +24,15 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), PALETTE: (1, 2, 4, 8), GREY_ALP
 _HEADER = struct.Struct(">IIBBBBB")
 _CHUNK_START = struct.Struct(">I4s")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
-_NONE, _SUB, _UP, _AVERAGE, _PAETH = _FILTERS = bytes(range(5))
+_FILTERS, _UP = bytes(range(5)), 2
+_KORNIA_MODES = {GREY: "mono", RGB: "rgb", RGB_ALPHA: "rgba"}
+# The left, top, step across and step down of each pass over the image, without interlacing and with it.
+_PASSES = (
+    [(0, 0, 1, 1)],
+    [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)],
+)
+_LONGEST_SIDE = 1_000_000  # libpng's limit
+_WHOLE_WINDOW = 1 << 15
 
 
 class Png(Source):
@@ -34,8 +41,8 @@ class Png(Source):
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._chunks: dict[bytes, list[memoryview]] = {}  # whole: with length, name and checksum
-        self._is_orderly = True
-        self._rgba: np.ndarray | None = None
+        self._is_regular = True
+        self._samples: np.ndarray | None = None
         self._read_chunks()
         header = self._content(b"IHDR")
         if len(header) != _HEADER.size or b"IDAT" not in self._chunks:
@@ -43,59 +50,99 @@ class Png(Source):
         self.width, self.height, self.depth, self.kind, *methods, self._interlace = _HEADER.unpack(header)
         if self.depth not in _DEPTHS.get(self.kind, ()) or any(methods) or self._interlace > 1:
             raise Unusable("corrupt", "the PNG's header is invalid")
-        if self.kind == PALETTE and len(self._content(b"PLTE")) not in range(3, 769, 3):
-            raise Unusable("corrupt", "the PNG lacks a valid palette")
         check_decodable(self.width, self.height)
-        if self.kind != PALETTE:
-            self._chunks.pop(b"PLTE", None)
-        if self.kind in (GREY_ALPHA, RGB_ALPHA):
-            self._chunks.pop(b"tRNS", None)
-        self.has_alpha = self.kind in (GREY_ALPHA, RGB_ALPHA) or b"tRNS" in self._chunks
+        if max(self.width, self.height) > _LONGEST_SIDE:
+            raise Unusable("too_large", f"{self.width}x{self.height} has a side of more than {_LONGEST_SIDE:,} pixels")
+        self._palette = self._content(b"PLTE") if self.kind == PALETTE else b""
+        if self.kind == PALETTE and (len(self._palette) not in range(3, 769, 3) or len(self._chunks[b"PLTE"]) > 1):
+            raise Unusable("corrupt", "the PNG has no valid palette, or several")
+        self._palette = self._palette[: 3 << self.depth]
+        self._clear = self._transparency()
+        self.has_alpha = self.kind in (GREY_ALPHA, RGB_ALPHA) or bool(self._clear)
 
-    def obstacle(self) -> str | None:
+    def reason_to_convert(self) -> str | None:
         if self.depth == 16:
             return "16_bit"
-        if self.has_alpha and not is_opaque(self.rgba()):
+        if self.has_alpha and self.samples()[..., -1].min() < 255:
             return "transparent"
-        return None if self._is_orderly else "rare_png"
+        return None if self._is_regular and self._window_is_wide_enough() else "rare_png"
 
     @property
     def is_plain_grey(self) -> bool:
-        """Whether `decode_stack` can take it."""
-        return self.kind == GREY and self.depth == 8 and not (self.has_alpha or self._interlace)
+        return self.kind == GREY and self.depth == 8 and not self.has_alpha
 
     def verify(self) -> None:
-        if self._interlace:
-            self.rgba()
-        elif self._rgba is None:
-            self.filtered_rows()
+        if self._samples is None:
+            self._filtered_rows()
 
-    def filtered_rows(self) -> bytearray:
-        """For an image that is not interlaced. Rows of the right length with known filters always decode."""
-        row_bytes = 1 + (self.width * self.depth * _CHANNELS[self.kind] + 7) // 8
+    def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        if self._samples is None:
+            self._samples = self._unfiltered()
+        return self._samples
+
+    def _unfiltered(self) -> np.ndarray:
+        # The decoders get a file that is known to be sound, without metadata, and with nothing left to inflate.
+        palette = {b"PLTE": self._palette, b"tRNS": self._clear} if self._palette else {}
+        plain = _file(self._content(b"IHDR"), deflate.zlib_compress(self._filtered_rows(), 0), palette)
+        if self.depth == 8 and self.kind in _KORNIA_MODES and not self._interlace:
+            require_memory(len(plain))  # kornia-rs panics, and may hang, if it cannot allocate its result
+            import kornia_rs
+
+            samples = kornia_rs.io.decode_image_png_u8(plain, (self.height, self.width), _KORNIA_MODES[self.kind])
+            samples = samples[..., 0] if self.kind == GREY else samples
+        else:
+            from . import opencv
+
+            if (samples := opencv.decode(plain, self.width * self.height)) is None:
+                raise Unusable("corrupt", "the PNG's pixel data is damaged")
+            samples = samples[..., 2:] if self.kind == GREY_ALPHA else samples
+        if not self._clear or self._palette:
+            return samples
+        full, most = np.iinfo(samples.dtype).max, (1 << self.depth) - 1
+        key = (np.frombuffer(self._clear, ">u2") & most) * (full // most)
+        return np.dstack([samples, (np.atleast_3d(samples) != key).any(axis=2) * samples.dtype.type(full)])
+
+    def _passes(self) -> list[tuple[int, int]]:
+        """For each pass that has pixels: the bytes of a row with its filter, and the number of rows."""
+        bits = self.depth * _CHANNELS[self.kind]
+        sizes = [
+            (len(range(left, self.width, across)), len(range(top, self.height, down)))
+            for left, top, across, down in _PASSES[self._interlace]
+        ]
+        return [(1 + (width * bits + 7) // 8, height) for width, height in sizes if width and height]
+
+    def _filtered_rows(self) -> bytearray:
+        """Rows of the right length with known filters always decode."""
+        passes, start = self._passes(), 0
         try:
-            rows = deflate.zlib_decompress(self._content(b"IDAT"), row_bytes * self.height)
+            rows = deflate.zlib_decompress(self._content(b"IDAT"), sum(length * count for length, count in passes))
         except deflate.DeflateError:
+            require_memory()
             rows = bytearray()
-        if len(rows) != row_bytes * self.height or rows[::row_bytes].translate(None, _FILTERS):
-            raise Unusable("corrupt", "the PNG's pixel data is damaged")
+        for length, count in passes:
+            end = start + length * count
+            if end > len(rows) or rows[start:end:length].translate(None, _FILTERS):
+                raise Unusable("corrupt", "the PNG's pixel data is damaged")
+            start = end
         return rows
 
-    def decode(self, reduction: int = 1) -> np.ndarray:
-        if self.has_alpha:
-            return over_white(self.rgba()[..., 2:] if self.kind in (GREY, GREY_ALPHA) else self.rgba())
-        return self.samples("Y")[..., 0] if self.kind == GREY else self.samples("RGB")
+    def _window_is_wide_enough(self) -> bool:
+        """libpng refuses data that refers back further than its zlib header allows. libdeflate does not look."""
+        first = next((chunk[8] for chunk in self._chunks[b"IDAT"] if len(chunk) > 12), 0xFF)
+        window = 256 << (first >> 4)
+        if window >= _WHOLE_WINDOW or window >= sum(length * count for length, count in self._passes()):
+            return True
+        self.verify()  # so that a damaged file is called damaged
+        return False
 
-    def rgba(self) -> np.ndarray:
-        if self._rgba is None:
-            self._rgba = self.samples("RGBA_NONPREMUL")
-        return self._rgba
-
-    def samples(self, pixel_format: str) -> np.ndarray:
-        """(height, width, channels) in one of the pixel formats of Wuffs."""
-        # Without the other chunks, damaged metadata cannot stop the decoder.
-        bare = b"".join([SIGNATURE, *(chunk for name in _PIXEL_CHUNKS for chunk in self._chunks.get(name, ()))])
-        return _decode(bare, pixel_format)
+    def _transparency(self) -> bytes:
+        """The alpha of each palette entry, or the one colour that is clear. Empty if there is no valid one."""
+        chunks = self._chunks.get(b"tRNS", [])
+        content = bytes(chunks[0][8:-4]) if chunks else b""
+        lengths = {GREY: [2], RGB: [6], PALETTE: range(1, len(self._palette) // 3 + 1)}.get(self.kind, ())
+        if len(chunks) > 1 or (chunks and len(content) not in lengths):
+            self._is_regular = False
+        return content if len(content) in lengths else b""
 
     def _content(self, name: bytes) -> bytes:
         return b"".join([chunk[8:-4] for chunk in self._chunks.get(name, ())])
@@ -117,70 +164,43 @@ class Png(Source):
                 if deflate.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
                     raise Unusable("corrupt", f"the PNG's {name.decode()} chunk fails its checksum")
                 if b"IDAT" in self._chunks and name != b"IEND" and not name == previous == b"IDAT":
-                    self._is_orderly = False
+                    self._is_regular = False
                 self._chunks.setdefault(name, []).append(chunk)
             elif name[:1].isupper():
                 raise Unusable("unsupported", f"the PNG needs the extension {name.decode()}, which cannot be read")
             elif name == b"eXIf":
                 self.orientation = exif.orientation(bytes(chunk[8:-4]))
+            elif name == b"acTL":
+                self.losses.further_pages = max(0, int.from_bytes(chunk[8:12]) - 1)
+            if name[2:3].islower() or (name in (b"PLTE", b"IEND") and self._is_odd(name, length)):
+                self._is_regular = False
             if not previous and name != b"IHDR":
-                self._is_orderly = False
+                self._is_regular = False
+
+    def _is_odd(self, name: bytes, length: int) -> bool:
+        """An end with content, or a palette that is repeated, late or of a wrong length."""
+        if name == b"IEND":
+            return length > 0
+        return len(self._chunks[name]) > 1 or b"tRNS" in self._chunks or length not in range(3, 769, 3)
 
 
 def encode(pixels: np.ndarray) -> bytes:
-    """8-bit grey or RGB. Each row is stored as its difference from the row above."""
+    """Grey or RGB, of 8 or 16 bits. Each row is stored as its difference from the row above."""
     height, width = pixels.shape[:2]
-    flat = pixels.reshape(height, -1)
+    flat = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">")).reshape(height, -1).view(np.uint8)
     rows = np.empty((height, 1 + flat.shape[1]), np.uint8)
     rows[:, 0] = _UP
     rows[0, 1:] = flat[0]
     np.subtract(flat[1:], flat[:-1], out=rows[1:, 1:])
     # Runs are quick to find, suit masks and scans, and need no hash table, so no CPU gives other bytes.
     packer = zlib_ng.compressobj(1, strategy=zlib_ng.Z_RLE)
-    return _file(width, height, GREY if pixels.ndim == 2 else RGB, packer.compress(rows.data) + packer.flush())
+    header = _HEADER.pack(width, height, 8 * pixels.itemsize, GREY if pixels.ndim == 2 else RGB, 0, 0, 0)
+    return _file(header, packer.compress(rows.data) + packer.flush(), {})
 
 
-def decode_stack(images: Sequence[Png]) -> np.ndarray:
-    """(count, height, width) for plain grey images of one size.
-
-    Small ones decode much faster when libdeflate inflates them, and Wuffs unfilters them as one tall image.
-    """
-    width, height = images[0].width, images[0].height
-    rows = b"".join([_detached(image.filtered_rows(), width) for image in images])
-    tall = _file(width, height * len(images), GREY, deflate.zlib_compress(rows, 0))
-    return _decode(tall, "Y").reshape(len(images), height, width)
-
-
-def _detached(rows: bytearray, width: int) -> bytearray:
-    """Gives the first row a filter that does not look at the row above, where it expects zeros."""
-    if rows[0] == _AVERAGE:
-        pixels = itertools.accumulate(rows[1 : 1 + width], lambda left, rest: (left // 2 + rest) % 256)
-        rows[1 : 1 + width] = pixels
-    rows[0] = _SUB if rows[0] in (_SUB, _PAETH) else _NONE
-    return rows
-
-
-def _file(width: int, height: int, kind: int, compressed: bytes | bytearray) -> bytes:
+def _file(header: bytes, compressed: bytes | bytearray, more: dict[bytes, bytes]) -> bytes:
+    chunks = [(b"IHDR", header), *(item for item in more.items() if item[1]), (b"IDAT", compressed), (b"IEND", b"")]
     parts: list[bytes | bytearray] = [SIGNATURE]
-    for name, content in (
-        (b"IHDR", _HEADER.pack(width, height, 8, kind, 0, 0, 0)),
-        (b"IDAT", compressed),
-        (b"IEND", b""),
-    ):
+    for name, content in chunks:
         parts += _CHUNK_START.pack(len(content), name), content, deflate.crc32(content, deflate.crc32(name)).to_bytes(4)
     return b"".join(parts)
-
-
-def _decode(data: bytes, pixel_format: str) -> np.ndarray:
-    result = ImageDecoder(_config(pixel_format)).decode(data)
-    if result.error_message:
-        raise Unusable("corrupt", f"the PNG's pixel data is damaged ({result.error_message})")
-    return result.pixbuf
-
-
-@functools.cache
-def _config(pixel_format: str) -> ImageDecoderConfig:
-    config = ImageDecoderConfig()
-    config.pixel_format = getattr(pywuffs.PixelFormat, pixel_format)
-    config.max_incl_dimension = (1 << 24) - 1  # its most; the default is too low for a stack of narrow images
-    return config

@@ -1,12 +1,13 @@
-"""From a file's bytes to an image that trains: first frame, upright, 8 bits, transparency over white."""
+"""From a file's bytes to an image that trains: first frame, upright, and plain grey or RGB."""
 
 import numpy as np
 
 from ...errors import Unusable
 from . import exif, jpeg, png
 from .pixels import resized, upright
-from .sizing import Layout, Resize, check_storable
+from .sizing import Placement, Resize, check_storable
 from .source import Source
+from .tones import USUAL, Tones
 
 _RESIZED_JPEG = (90, "420")
 _CONVERTED_JPEG = (95, "444")  # nobody asked for this image to change, so it should lose next to nothing
@@ -25,33 +26,41 @@ def open_image(data: bytes) -> Source:
     return OtherImage(data)
 
 
-def prepare_source(source: Source, resize: Resize | None = None, verify: bool = True) -> tuple[bytes, str | None]:
+def prepare_source(
+    source: Source, resize: Resize | None = None, verify: bool = True, tones: Tones = USUAL
+) -> tuple[bytes, str | None]:
     """The bytes to store and, if they are not the file's own, a short code that says why. Raises Unusable.
 
     Without `verify`, a file that needs no conversion is judged by its header alone.
     """
-    layout = resize.layout(*source.upright_size) if resize else None
-    if layout:
-        check_storable(*layout.canvas)
+    placement = resize.placement(*source.upright_size) if resize else None
+    if placement:
+        check_storable(*placement.canvas)
         reason: str | None = "resized"
     else:
         check_storable(source.width, source.height)
-        reason = source.obstacle() if source.orientation == exif.UPRIGHT else "exif_rotated"
+        reason = source.reason_to_convert() if source.orientation == exif.UPRIGHT else "exif_rotated"
+    if reason is None and tones.bits == "keep":
+        reason = "8_bit"  # one data set has one type of sample
     if reason is None:
         if verify:
             source.verify()
         return source.data, None
-    pixels = render(source, layout)
-    if isinstance(source, jpeg.Jpeg):
-        return jpeg.encode(pixels, *(_RESIZED_JPEG if layout else _CONVERTED_JPEG)), reason
+    pixels = render(source, placement, tones=tones)
+    if isinstance(source, jpeg.Jpeg) and pixels.dtype == np.uint8:
+        return jpeg.encode(pixels, *(_RESIZED_JPEG if placement else _CONVERTED_JPEG)), reason
     return png.encode(pixels), reason
 
 
-def render(source: Source, layout: Layout | None = None, fill: int = 0) -> np.ndarray:
+def render(source: Source, placement: Placement | None = None, fill: int = 0, tones: Tones = USUAL) -> np.ndarray:
     """Upright grey or RGB pixels. `fill` is the grey level of any padding."""
-    if layout is None:
-        return upright(source.decode(), source.orientation)
-    spare = min(layout.box[2] / layout.scaled[0], layout.box[3] / layout.scaled[1])
-    # The decoder's own reduction is a plain average, so a factor is left for the anti-aliasing filter.
-    reduction = next((factor for factor in source.reductions if factor * 1.4 <= spare), 1)
-    return resized(upright(source.decode(reduction), source.orientation), layout, reduction, fill)
+    if placement is None:
+        return upright(source.decode(1, tones), source.orientation)
+    reduction = free_reduction(source, placement)
+    return resized(upright(source.decode(reduction, tones), source.orientation), placement, reduction, fill)
+
+
+def free_reduction(source: Source, placement: Placement) -> int:
+    """The factor by which the decoder may shrink the image. It only averages, so some is left to anti-aliasing."""
+    spare = min(placement.box[2] / placement.scaled[0], placement.box[3] / placement.scaled[1])
+    return next((factor for factor in source.reductions if factor * 1.4 <= spare), 1)

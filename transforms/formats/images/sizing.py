@@ -9,6 +9,7 @@ from ...core import limits
 from ...errors import Unusable
 
 Size = tuple[int, int]
+Box = tuple[float, float, float, float]  # left, top, width, height
 Mode = Literal["stretch", "crop", "pad"]
 MODES: tuple[str, ...] = typing.get_args(Mode)
 
@@ -17,10 +18,10 @@ _STORED_PIXELS = ((1 << 29) - 1) // 3
 _STORED_SIDE = 65_500
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """The part `box` of an image is scaled to `scaled`, and centred on a `canvas`."""
 
-    box: tuple[float, float, float, float]  # left, top, width, height
+    box: Box
     scaled: Size
     canvas: Size
 
@@ -41,7 +42,7 @@ class Resize:
         if self.max_side is not None and self.max_side < 1:
             raise ValueError(f"the longest side is at least 1, not {self.max_side}")
 
-    def layout(self, width: int, height: int) -> Layout | None:
+    def placement(self, width: int, height: int) -> Placement | None:
         """How to resize an upright image; None where it is right as it is."""
         canvas = self.size or (width, height)
         if self.max_side and max(canvas) > self.max_side:
@@ -50,12 +51,14 @@ class Resize:
             return None
         whole = (0, 0, width, height)
         if self.size is None or self.mode == "stretch":
-            return Layout(whole, canvas, canvas)
+            return Placement(whole, canvas, canvas)
         across, down = canvas[0] / width, canvas[1] / height
         if self.mode == "pad":
-            return Layout(whole, _scaled((width, height), min(across, down)), canvas)
+            return Placement(whole, _scaled((width, height), min(across, down)), canvas)
         kept_width, kept_height = min(width, canvas[0] / down), min(height, canvas[1] / across)
-        return Layout(((width - kept_width) / 2, (height - kept_height) / 2, kept_width, kept_height), canvas, canvas)
+        return Placement(
+            ((width - kept_width) / 2, (height - kept_height) / 2, kept_width, kept_height), canvas, canvas
+        )
 
 
 def parse_size(text: str) -> Size:

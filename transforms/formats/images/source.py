@@ -1,10 +1,13 @@
 """What every format's reader offers."""
 
 import abc
+import functools
 
 import numpy as np
 
 from . import exif
+from .flatten import flatten
+from .tones import USUAL, Losses, Tones
 
 
 class Source(abc.ABC):
@@ -15,19 +18,31 @@ class Source(abc.ABC):
     height: int
     orientation = exif.UPRIGHT
     reductions: tuple[int, ...] = ()  # factors by which `decode` can shrink the image at no cost, largest first
+    states_its_range = False  # whether the file says which of its 16 bits are in use, so that --bits does not apply
+
+    @functools.cached_property
+    def losses(self) -> Losses:
+        """Filled in as the image is opened and decoded."""
+        return Losses()
 
     @property
     def upright_size(self) -> tuple[int, int]:
         return exif.upright_size(self.width, self.height, self.orientation)
 
     @abc.abstractmethod
-    def obstacle(self) -> str | None:
+    def reason_to_convert(self) -> str | None:
         """Why TensorFlow would not get the right pixels from the file as it is, orientation aside."""
 
     def verify(self) -> None:
         """Proves that the image decodes, as cheaply as the format allows."""
-        self.decode()
+        self.samples()
 
     @abc.abstractmethod
-    def decode(self, reduction: int = 1) -> np.ndarray:
-        """The first frame as 8-bit grey or RGB, over white, not yet turned upright."""
+    def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        """The first frame as uint8 or uint16: grey, grey and alpha, RGB or RGBA. It is not yet turned upright."""
+
+    def decode(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        """The samples as grey or RGB. They have 8 bits, unless `tones` keeps 16."""
+        if self.states_its_range and isinstance(tones.bits, int):
+            tones = tones._replace(bits=16)
+        return flatten(self.samples(reduction, tones), tones, self.losses)

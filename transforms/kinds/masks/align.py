@@ -38,8 +38,8 @@ def align_mask(
     ids, counts, unknown, legend = read_mask(source, classes)
     beside_255 = bool(counts[1:IGNORE].any()) if counts[IGNORE] > unknown else None
     ids = upright(ids, orientation)
-    if layout := resize and resize.layout(*image.upright_size):
-        ids = resized_nearest(ids, layout, fill=classes.void)
+    if placement := resize and resize.placement(*image.upright_size):
+        ids = resized_nearest(ids, placement, fill=classes.void)
         counts = count_ids(ids)
     return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown, legend, beside_255)
 

@@ -78,9 +78,12 @@ def _stored_pixels(source: Source) -> tuple[np.ndarray, np.ndarray | None, int]:
     """One number for each pixel, any palette, and the step between grey levels. A step of 0 means packed colours."""
     if isinstance(source, png.Png):
         if source.kind in (png.RGB, png.RGB_ALPHA, png.GREY_ALPHA):
-            return source.samples("BGRA_NONPREMUL").view("<u4")[..., 0], None, 0
+            planes = np.atleast_3d(source.samples())
+            planes = (planes >> 8 * (planes.itemsize - 1)).astype(np.uint8)
+            order = {2: [0, 0, 0, 1], 3: [2, 1, 0, 0], 4: [2, 1, 0, 3]}[planes.shape[2]]
+            return np.ascontiguousarray(planes[..., order]).view("<u4")[..., 0], None, 0
         if source.kind == png.GREY and source.depth <= 8:
-            return source.samples("Y")[..., 0], None, 255 // (2**source.depth - 1)
+            return np.atleast_3d(source.samples())[..., 0], None, 255 // (2**source.depth - 1)
     from ...formats.images.other import OtherImage
 
     image = (source if isinstance(source, OtherImage) else OtherImage(source.data)).load()

@@ -19,9 +19,9 @@ def convert_pages(tasks: pa.Table, findings: Findings, resize: Resize) -> tuple[
 
     def convert(path: bytes, data: bytes) -> tuple[int, Blob]:
         source, content = open_image(data), hash_bytes(data)
-        layout = resize.layout(*source.upright_size)
-        if layout or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
-            return content, findings.store(png.encode(to_grey(render(source, layout, _PAPER))))
+        placement = resize.placement(*source.upright_size)
+        if placement or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
+            return content, findings.store(png.encode(to_grey(render(source, placement, _PAPER))))
         source.verify()
         return content, (path, 0, len(data), content)
 

@@ -1,0 +1,81 @@
+"""Every use of OpenCV. It takes 70 ms to load, so import this module only where it is called."""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from .memory import require_memory
+from .sizing import Box, Size
+
+try:
+    import cv2
+except ImportError:
+    require_memory(256 << 20)  # a library that cannot be mapped looks like a broken installation
+    raise
+
+cv2.setNumThreads(0)  # every core has a worker already, and a thread pool does not survive a fork
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def decode(data: bytes, pixel_count: int) -> np.ndarray | None:
+    """Grey, RGB or RGBA samples of 8 or 16 bits. None if the file is damaged."""
+    try:
+        with _memory_errors():
+            samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+            if samples is not None and samples.ndim == 3:
+                return cv2.cvtColor(samples, cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA)
+    except cv2.error:
+        samples = None
+    if samples is None:
+        require_memory(32 * pixel_count)
+    return samples
+
+
+def scale(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
+    """Scales the part `box` to `size`, anti-aliased.
+
+    A blur and a bilinear sample together act like a triangle filter as wide as the reduction, which is what Pillow and
+    TensorFlow use. They take a third of the time of INTER_AREA, and the box may lie between pixels.
+    """
+    left, top, width, height = box
+    across, down = width / size[0], height / size[1]
+    with _memory_errors():
+        cell_width, cell_height = max(1, int(across / 2)), max(1, int(down / 2))
+        if cell_width > 1 or cell_height > 1:  # plain averages do most of a large reduction, so the blur stays narrow
+            pixels = cv2.resize(pixels, None, fx=1 / cell_width, fy=1 / cell_height, interpolation=cv2.INTER_AREA)
+            left, top, across, down = left / cell_width, top / cell_height, across / cell_width, down / cell_height
+        if across > 1 or down > 1:
+            pixels = cv2.sepFilter2D(pixels, -1, _blur(across), _blur(down), borderType=cv2.BORDER_REFLECT)
+        centres = np.array([[across, 0, left + (across - 1) / 2], [0, down, top + (down - 1) / 2]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(pixels, centres, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def local_range(grey: np.ndarray, side: int) -> np.ndarray:
+    """For each pixel, the brightest less the darkest of the square around it."""
+    with _memory_errors():
+        return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+
+
+def _blur(factor: float) -> np.ndarray:
+    """A mix of the triangles of the two nearest whole widths. Its variance is (factor² - 1) / 6."""
+    whole = int(factor)
+    if factor <= 1:
+        return np.ones(1, np.float32)
+    share = (factor**2 - whole**2) / (2 * whole + 1)
+    weights = [
+        (1 - share) * (whole - abs(step)) / whole**2 + share * (whole + 1 - abs(step)) / (whole + 1) ** 2
+        for step in range(-whole, whole + 1)
+    ]
+    return np.array(weights, np.float32)
+
+
+@contextlib.contextmanager
+def _memory_errors() -> Iterator[None]:
+    try:
+        yield
+    except cv2.error as error:
+        if "Insufficient memory" in str(error) or "bad_alloc" in str(error):
+            raise MemoryError("OpenCV ran out of memory") from None
+        raise
