@@ -15,6 +15,7 @@ _MODULES = {
     "FindDuplicates": "stages.split.duplicates",
     "Layout": "core.settings",
     "ListFiles": "stages.listing",
+    "NumberEvents": "stages.split.events",
     "PlanShards": "stages.plan",
     "preprocess_splits": "stages.preprocess",
     "Publish": "stages.publish",

@@ -11,18 +11,29 @@ from .core.escaping import name_text
 
 # Every example has these.
 ID = "_id"  # uint64: a hash of what tells it from all others, such as its place in the input. Decides the order.
-CONTENT = "_content"  # uint64: a hash of its content. Equal ones are duplicates, and share a split.
+CONTENT = "_content"  # uint64: a hash of its content. Equal ones are duplicates and, unless events, share a split.
 SIZE = "_size"  # integer: about how many bytes its record takes
 
 # An example may have these.
 GROUP = "_group"  # uint64: a hash of its group
 STRATUM = "_stratum"  # uint64: a hash of its stratum
 TIME = "_time"  # int64: seconds since 1970, UTC
+NANOS = "_nanos"  # int32: nanoseconds to add to TIME
+TIE = "_tie"  # uint64: of examples with the same time, the one with the larger number is the later
+EVENT = "_event"  # bool: examples with the same content are separate events, and not copies of this one
 GIVEN = "_given"  # string: the split that the user put it in, or null
 LABEL = "_label"  # string: its label, or null
 SOURCE = "_source"  # binary: what reports call it. Listed files have it too.
 
+FREE_TEXT = "_free_text"  # dictionary of strings: the column whose text makes it no event, for the summary
+
+# NumberEvents adds these.
+REPEATED = "_repeated"  # bool: another example has the same content
+OCCURRENCE = "_occurrence"  # integer: how many equal events come before it. A batch without repeats lacks it.
+
 SPLIT = "_split"  # dictionary of strings, added by AssignSplits. Null: left out.
+# These are of no use to the writers.
+SPLIT_INPUTS = (GIVEN, GROUP, STRATUM, TIME, NANOS, TIE, EVENT, FREE_TEXT, REPEATED, OCCURRENCE)
 
 # A listed file that is not to be scanned has these.
 SKIP = "_skip"  # string: LEFT_OUT, IGNORED or the reason to reject it. Null: scan it.

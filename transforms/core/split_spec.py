@@ -4,6 +4,7 @@ import dataclasses
 import datetime
 import math
 import re
+from decimal import Decimal
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
@@ -112,7 +113,7 @@ def parse_pairs(text: str, example: str) -> dict[str, str]:
 def _parse_share(name: str, value: str) -> Share:
     kind, _, argument = value.partition(":")
     if kind.lower() == "since":
-        return Share(name, "since", Fraction(_parse_time(argument.strip())))
+        return Share(name, "since", _parse_time(argument.strip()))
     if kind.lower() == "last" and argument.strip().isdecimal():
         share = Share(name, "last", Fraction(argument))
     elif value.isdecimal():
@@ -126,17 +127,20 @@ def _parse_share(name: str, value: str) -> Share:
     return share
 
 
-def _parse_time(text: str) -> int:
-    if text.isdecimal() and len(text) > 8:
-        return int(text)
+def _parse_time(text: str) -> Fraction:
+    if re.fullmatch(r"\d{9,}(\.\d+)?", text):
+        return Fraction(text)
     try:
-        moment = datetime.datetime.fromisoformat(text)
+        moment = datetime.datetime.fromisoformat(text).replace(microsecond=0)
     except ValueError:
         raise ValueError(f"since:{text} needs a date such as 2018-01-31, or 2018-01-31T12:00") from None
-    return math.ceil((moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp())
+    seconds = int((moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp())
+    fraction = re.search(r"\.\d+", text)  # datetime would keep only six digits
+    return seconds + Fraction(fraction[0] if fraction else 0)
 
 
 def _spell(share: Share) -> str:
     if share.kind == "fraction":
         return str(float(share.amount))
-    return str(share.amount) if share.kind == "count" else f"{share.kind}:{share.amount}"
+    amount = f"{Decimal(share.amount.numerator) / share.amount.denominator:f}"
+    return amount if share.kind == "count" else f"{share.kind}:{amount}"

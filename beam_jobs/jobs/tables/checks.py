@@ -1,12 +1,15 @@
 """Checks the options against the config, before any work is done."""
 
-from transforms.columns import GROUP, STRATUM, TIME
+import pyarrow as pa
+
+from transforms.columns import GROUP, ID, STRATUM, TIE, TIME
 from transforms.core.split_spec import TRAIN
 from transforms.errors import UsageError
 from transforms.formats.delimited.dialect import name_key
 from transforms.kinds.tables.catalog import Catalog
 from transforms.kinds.tables.config import INTEGER_TYPES, Config, Field
 from transforms.kinds.tables.config_node import suggest
+from transforms.kinds.tables.rows import value_type
 from transforms.kinds.tables.serving import check_exportable
 from transforms.stages.fit.vocabulary import has_vocabulary
 
@@ -46,7 +49,23 @@ def steering_fields(config: Config, options: RowOptions) -> dict[str, str]:
             steering[column] = _find(config, flag, name).value
     if options.split and options.split.uses_time:
         steering[TIME] = _time_field(config, getattr(options, "time_field", None)).name
+    if options.ties == "file":
+        if not (options.split and "last" in options.split.kinds):
+            raise UsageError("--ties file needs a split such as --split test=last:1")
+        steering[TIE] = ID
     return steering
+
+
+def free_text_fields(config: Config, options: RowOptions) -> list[str] | None:
+    """The fields that --free-text names, or None where the rows are to show them."""
+    if options.free_text is None:
+        return None
+    names = [] if options.free_text.lower() == "none" else [name.strip() for name in options.free_text.split(",")]
+    fields = [_find(config, "--free-text", name) for name in names]
+    for field in fields:
+        if field not in config.written[0].read_fields or value_type(field) != pa.string():
+            raise UsageError(f"--free-text {field.given_name} is not a field of text in the main table")
+    return [field.name for field in fields]
 
 
 def _time_field(config: Config, name: str | None) -> Field:

@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import posixpath
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import apache_beam as beam
 import numpy as np
@@ -13,20 +13,22 @@ import pyarrow as pa
 from transforms import storage
 from transforms.core.batch import Batch, Parcel, gather
 from transforms.core.contents import Contents
-from transforms.core.regroup import Each, Spread
+from transforms.core.regroup import Collect, Each, Spread
 from transforms.dataset.example import Columns
 from transforms.kinds.tables.catalog import Catalog, load_catalog, matches
 from transforms.kinds.tables.config import Config
 from transforms.kinds.tables.config_node import read_document
 from transforms.kinds.tables.config_parser import parse_config
+from transforms.kinds.tables.equal_rows import SeparateEvents, explain_copies, text_candidates
 from transforms.kinds.tables.fitting import Survey, SurveyTables
 from transforms.kinds.tables.records import Encoder
 from transforms.kinds.tables.repeats import RejectRepeatedKeys
 from transforms.kinds.tables.scanning import cut_tasks, group_files, scan_tasks
 from transforms.scan import Findings, Scanned
+from transforms.stages.split.free_text import free_text_columns
 
 from ...framework.job import Job, Run
-from .checks import check_given_splits, check_options, steering_fields
+from .checks import check_given_splits, check_options, free_text_fields, steering_fields
 from .describe import describe, needs_all_rows
 from .options import RowOptions, TablesOptions
 
@@ -40,10 +42,17 @@ class RowJob(Job[RowOptionsT]):
         super().__init__(options)
         self.config = self.read_config()
         self._steering = steering_fields(self.config, options)
+        self._free_text = free_text_fields(self.config, options)
         check_options(self.config, options)
 
     @abc.abstractmethod
     def read_config(self) -> Config: ...
+
+    @property
+    def _splits_by_values(self) -> bool:
+        """Whether a row's split rests on a hash of its values, which equal rows share."""
+        has_own_unit = self.config.written[0].key or self.options.group_by
+        return bool(self.config.main and self.split.kinds - {"since"} and not has_own_unit)
 
     def worker_extras(self) -> list[str]:
         return ["tf"] if self.options.export_transform else []
@@ -75,6 +84,9 @@ class RowJob(Job[RowOptionsT]):
         return scan_tasks(tasks, context, findings, self._steering, self.options.preview)
 
     def screen(self, scanned: Scanned, run: Run) -> Scanned:
+        if self._splits_by_values:
+            events = SeparateEvents(self.config.written[0], self._free_text, self.split, run.spool)
+            return Scanned(scanned.examples | events, scanned.ledger)
         if not any(table.key for table in self.config.written):
             return scanned
         examples, ledger = scanned.examples | RejectRepeatedKeys(run.context, run.spool)
@@ -83,10 +95,15 @@ class RowJob(Job[RowOptionsT]):
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
         spool = run.spool
 
-        def contents(survey: Survey, catalog: Parcel[Catalog], rows: Sequence[Batch] = ()) -> list[Contents]:
-            return [describe(self.options, catalog.value, survey, rows, spool)]
+        def contents(
+            survey: Survey, catalog: Parcel[Catalog], free_text: Sequence[set[str]], rows: Sequence[Batch] = ()
+        ) -> list[Contents]:
+            described = describe(self.options, catalog.value, survey, rows, spool)
+            return [dataclasses.replace(described, notes=described.notes + explain_copies(set().union(*free_text)))]
 
-        sides = [beam.pvalue.AsSingleton(run.context)]
+        sides: list[Any] = [beam.pvalue.AsSingleton(run.context), ()]
+        if self._splits_by_values and text_candidates(self.config.written[0]):
+            sides[1] = beam.pvalue.AsList(examples | Collect(free_text_columns))
         if needs_all_rows(self.config, self.options):
             sides.append(beam.pvalue.AsList(examples))
         return examples | SurveyTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)

@@ -5,7 +5,7 @@ import posixpath
 
 from transforms.errors import UsageError
 
-from ...framework.options import Options, option, path
+from ...framework.options import Options, one_of, option, path
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -13,6 +13,14 @@ class RowOptions(Options):
     group_by: str | None = option(None, "FIELD", "keep all rows with the same FIELD in one split")
     stratify: str | None = option(
         None, "FIELD", "split within each FIELD; --split test=last:N takes the last N of each", bare="label"
+    )
+    ties: str = option(
+        "hash", "hash|file", "for last:N, which of two rows with one time is later: by a hash, or by file order",
+        one_of("hash", "file"),
+    )
+    free_text: str | None = option(
+        None, "FIELDS", "equal rows with text in these fields share a split; `none` for a log (default: detected)",
+        role="layout",
     )
     encoding: str | None = option(None, "NAME", "the text encoding of all files (default: the config's, or utf-8)")
     vocab_from: str | None = option(None, "DATASET", "reuse an earlier data set's vocabularies", path, role="file")

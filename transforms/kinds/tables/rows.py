@@ -1,5 +1,6 @@
 """Cells to typed values: one column for each field, and a reason for each row that is unusable."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...formats.delimited.cells import BadRow, Cells
 from .config import INTEGER_TYPES, Field, Table
 from .numbers import Faults, map_distinct, show, to_floats, to_integers
 from .sources import TableFile
-from .times import floor_seconds, to_seconds
+from .times import floor_seconds, to_nanos, to_seconds
 
 
 class Rows(NamedTuple):
@@ -33,7 +34,13 @@ def value_type(field: Field) -> pa.DataType:
     return pa.int64() if field.type in INTEGER_TYPES else pa.float32() if field.type == "float" else pa.string()
 
 
-def parse_rows(table: Table, file: TableFile, cells: Cells) -> Rows:
+def nanos_column(name: str) -> str:
+    """The column that holds the fractions of a second of the timestamp field `name`."""
+    return f"{name} nanos"
+
+
+def parse_rows(table: Table, file: TableFile, cells: Cells, exact_times: Collection[str] = ()) -> Rows:
+    """The timestamp fields named in `exact_times` get a `nanos_column` too."""
     faults: Faults = {}
     values = {}
     for field in table.read_fields:
@@ -43,6 +50,8 @@ def parse_rows(table: Table, file: TableFile, cells: Cells) -> Rows:
         values[field.name] = _fill_missing(
             field, _convert(field, table, file, column, own), field.name in table.key, own
         )
+        if field.type == "timestamp" and field.name in exact_times:
+            values[nanos_column(field.name)] = _nanos(field, table, file, column)
         for row, fault in own.items():
             faults.setdefault(row, Unusable(fault.reason, f"{field.given_name}: {fault.detail}"))
     return Rows(pa.table(values), cells.lines, cells.bad_rows).without(faults)
@@ -51,12 +60,7 @@ def parse_rows(table: Table, file: TableFile, cells: Cells) -> Rows:
 def _convert(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
     if column.type != pa.string() and not field.regex and (typed := _keep_typed(field, column)) is not None:
         return typed
-    cells = _as_text(field, file, column)
-    if field.regex or value_type(field) == pa.string():
-        cells = pc.utf8_trim_whitespace(cells) if field.strip else _strip_line_ends(field, table, file, cells)
-    if field.regex:
-        cells = map_distinct(cells, pa.string(), lambda cell: _extract(field, cell), faults).fill_null("")
-        cells = pc.utf8_trim_whitespace(cells) if field.strip else cells
+    cells = _cells(field, table, file, column, faults)
     if field.type == "timestamp":
         return to_seconds(cells, field.time_format or file.time_formats.get(field.name), field.time_unit, faults)
     is_typed = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
@@ -64,6 +68,23 @@ def _convert(field: Field, table: Table, file: TableFile, column: pa.Array, faul
     if field.type == "float":
         return to_floats(cells, decimal, faults)
     return to_integers(cells, decimal, faults) if field.type in INTEGER_TYPES else cells
+
+
+def _nanos(field: Field, table: Table, file: TableFile, column: pa.Array) -> pa.Array:
+    is_typed = not field.regex and (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+    cells = column if is_typed else _cells(field, table, file, column, {})
+    return to_nanos(cells, field.time_format or file.time_formats.get(field.name), field.time_unit)
+
+
+def _cells(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
+    """The text that the field's value is read from."""
+    cells = _as_text(field, file, column)
+    if field.regex or value_type(field) == pa.string():
+        cells = pc.utf8_trim_whitespace(cells) if field.strip else _strip_line_ends(field, table, file, cells)
+    if field.regex:
+        cells = map_distinct(cells, pa.string(), lambda cell: _extract(field, cell), faults).fill_null("")
+        cells = pc.utf8_trim_whitespace(cells) if field.strip else cells
+    return cells
 
 
 def _keep_typed(field: Field, column: pa.Array) -> pa.Array | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
-from ...columns import CONTENT, GIVEN, ID, SOURCE, TIME, one_array
+from ...columns import CONTENT, GIVEN, ID, NANOS, SOURCE, TIE, TIME, one_array
 from ...core.batch import concat
 from ...formats.delimited.blocks import BLOCK_BYTES
 from ...formats.delimited.cells import BadRow
@@ -15,7 +15,7 @@ from ...hashing import combine, hash_column
 from ...scan import Findings
 from .catalog import Catalog
 from .config import Table
-from .rows import parse_rows
+from .rows import nanos_column, parse_rows
 from .sides import drop_unjoined
 from .sources import Piece, cut, read_cells
 
@@ -62,8 +62,8 @@ def cut_tasks(group: Mapping[int, int], catalog: Catalog, pieces: int | None = N
 def scan_tasks(
     tasks: pa.Table, catalog: Catalog, findings: Findings, steering: Mapping[str, str], limit: int | None = None
 ) -> pa.Table | None:
-    """`steering` names the field behind `_group`, `_stratum` or `_time`. `limit` cuts each block short."""
-    scanned = []
+    """`steering` names the field behind `_group`, `_stratum`, `_time` or `_tie`. `limit` cuts each block short."""
+    scanned, exact_times = [], [steering[TIME]] if TIME in steering else []
     for task in tasks.to_pylist():
         if task["is_first"]:  # every worker has the side tables, but their faults count once
             bad_rows = {side.table.name: side.bad_rows for side in catalog.sides}
@@ -71,7 +71,8 @@ def scan_tasks(
                 _reject(findings, entry.source, bad_rows.get(entry.table.name, {}).get(entry.file.path, []))
         table, file, source = catalog.entries[task["entry"]]
         for cells in read_cells(table, file, Piece(*(task[name] for name in Piece._fields))):
-            rows = drop_unjoined(parse_rows(table, file, cells.head(limit) if limit else cells), catalog.sides)
+            rows = parse_rows(table, file, cells.head(limit) if limit else cells, exact_times)
+            rows = drop_unjoined(rows, catalog.sides)
             _reject(findings, source, rows.bad_rows)
             if len(rows.lines):
                 values = rows.values.append_column(ID, pa.array(catalog.places(task["entry"], rows.lines)))
@@ -88,12 +89,21 @@ def _with_core_columns(values: pa.Table, table: Table, catalog: Catalog, steerin
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))
     for column, name in steering.items():
-        side = next((side for side in catalog.sides if name in side.values.column_names), None)
-        field = side.values[name].take(side.positions(values)) if side else one_array(values[name])
-        added[column] = field if column == TIME else combine(_bits(field))
+        field = _joined(values, catalog, name)
+        added[column] = field if column in (TIME, TIE) else combine(_bits(field))
+    if TIME in steering and (nanos := _joined(values, catalog, nanos_column(steering[TIME]))) is not None:
+        added[NANOS] = nanos
+        values = values.select([name for name in values.column_names if name != nanos_column(steering[TIME])])
     for name, array in added.items():
         values = values.append_column(name, pa.array(array))
     return values
+
+
+def _joined(values: pa.Table, catalog: Catalog, name: str) -> pa.Array | None:
+    """The column of the rows themselves, or of a side table."""
+    if side := next((side for side in catalog.sides if name in side.values.column_names), None):
+        return side.values[name].take(side.positions(values))
+    return one_array(values[name]) if name in values.column_names else None
 
 
 def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...errors import Unusable
 from ...formats.delimited.cells import BadRow
 from .config import Table
 from .numbers import Faults, show
-from .rows import Rows, parse_rows, value_type
+from .rows import Rows, nanos_column, parse_rows, value_type
 from .sources import TableFile, cut, read_cells
 
 
@@ -34,15 +34,17 @@ class Side:
 
 def load_side(table: Table, files: Sequence[TableFile]) -> Side:
     """Of rows with the same key, the first is kept."""
-    schema = pa.schema({field.name: value_type(field) for field in table.read_fields})
+    times = [field.name for field in table.read_fields if field.type == "timestamp"]  # a split may go by any of them
+    types = {field.name: value_type(field) for field in table.read_fields}
+    schema = pa.schema(types | {nanos_column(name): pa.int32() for name in times})
     pieces = ((file, piece) for file in files for piece in cut(table, file))
     parts = [
-        (file, parse_rows(table, file, cells)) for file, piece in pieces for cells in read_cells(table, file, piece)
+        (file, parse_rows(table, file, cells, times)) for file, piece in pieces for cells in read_cells(table, file, piece)
     ]
     bad_rows: dict[str, list[BadRow]] = {file.path: [] for file in files}
     for file, rows in parts:
         bad_rows[file.path] += rows.bad_rows
-    values = pa.concat_tables([schema.empty_table(), *(rows.values for _, rows in parts)])
+    values = pa.concat_tables([schema.empty_table(), *(rows.values.select(schema.names) for _, rows in parts)])
 
     keys = one_array(values[table.key[0]])
     distinct = keys.dictionary_encode().indices.to_numpy()

@@ -1,10 +1,12 @@
 """Timestamps as people write them, as seconds since 1970 in UTC."""
 
 import contextlib
+import itertools
 import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import dateutil.parser
 import numpy as np
@@ -22,7 +24,9 @@ _DOUBTFUL = (
     (10**11, 2**63 - 1, "is too large for seconds; set `unit: ms` or a `format`"),
 )
 _NUMBER = re.compile(r"(-?\d+|\d{1,3}(?:[,\s]\d{3}){2,}|\d{1,3}(?:\.\d{3}){2,})([.,]\d+)?([eE]\+?\d+)?")
-_DATE = re.compile(r"(\d\d?|\d{4})([-./])(\d\d?)\2(\d{4}|\d\d?)( \d\d?:\d\d(:\d\d)?( [AP]M)?)?")
+_DATE = re.compile(r"(\d\d?|\d{4})([-./])(\d\d?)\2(\d{4}|\d\d?)( \d\d?:\d\d(:\d\d)?(\.\d+)?( [AP]M)?)?")
+_CLOCK_FRACTION = r"(?::\d\d?|T\d{6})[.,](?P<digits>\d{1,9})"
+_SECOND = UNITS["ns"]
 _PARTS = {"%Y": r"\d{4}", "%m": r"\d\d?", "%d": r"(?P<day>\d\d?)", "%H": r"\d\d?", "%M": r"\d\d?", "%S": r"[0-5]?\d"}
 
 
@@ -39,16 +43,36 @@ def to_seconds(cells: pa.Array, layout: str | None, unit: str | None, faults: Fa
     return seconds
 
 
+def to_nanos(cells: pa.Array, layout: str | None, unit: str | None) -> pa.Array:
+    """What `to_seconds` or `floor_seconds` drops from each time, in nanoseconds. Cells that are no time give any."""
+    if pa.types.is_timestamp(cells.type):
+        cells, layout, unit = cells.cast(pa.int64()), None, cells.type.unit
+    elif cells.type != pa.string() or (layout and "%f" not in layout):
+        return pa.repeat(pa.scalar(0, pa.int32()), len(cells))
+    elif layout:
+        nanos = map_distinct(without_missing(cells), pa.int32(), lambda text: _formatted_nanos(text, layout), {})
+        return nanos.fill_null(0)
+    per_second = UNITS[unit or "s"]
+    if (whole := cells if cells.type == pa.int64() else plain_integers(cells)) is not None:
+        return pa.array((whole.fill_null(0).to_numpy() % per_second * (_SECOND // per_second)).astype(np.int32))
+    cells = without_missing(cells)
+    digits = pc.struct_field(pc.extract_regex(cells, _CLOCK_FRACTION), "digits")
+    of_clocks = pc.utf8_rpad(digits, 9, "0").cast(pa.int64())
+    numbers = pc.if_else(pc.match_substring_regex(cells, r"^-?\d[\d.,\s]*([eE]\+?\d+)?$"), cells, None)
+    of_numbers = map_distinct(numbers, pa.int64(), lambda text: _number_nanos(text, per_second), {})
+    return pc.coalesce(of_clocks, of_numbers, 0).cast(pa.int32())
+
+
 def detect_layout(cells: Iterable[str]) -> str | None:
     """The format that dates such as 31/01/2024 share, if some show whether the day comes first."""
     layouts, orders = set(), set()
     for date in filter(None, map(_DATE.fullmatch, cells)):
-        first, mark, second, last, time, seconds, half = date.groups()
+        first, mark, second, last, time, seconds, fraction, half = date.groups()
         if len(first) == 4:
             orders.add("%Y/%m/%d")
         elif len(last) == 4 and max(int(first), int(second)) > 12:
             orders.add("%d/%m/%Y" if int(first) > 12 else "%m/%d/%Y")
-        clock = (" %I:%M" if half else " %H:%M") + ":%S" * bool(seconds) + " %p" * bool(half)
+        clock = (" %I:%M" if half else " %H:%M") + ":%S" * bool(seconds) + ".%f" * bool(fraction) + " %p" * bool(half)
         layouts.add((mark, clock if time else ""))
     if len(layouts) != 1 or len(orders) != 1:
         return None
@@ -65,7 +89,7 @@ def floor_seconds(times: pa.Array) -> pa.Array:
 
 def parse_time(text: str, layout: str | None, unit: str | None) -> int:
     if not layout and (number := _NUMBER.fullmatch(text)):
-        value = parse_integer(text if number[3] else number[1], None)
+        value, _ = _number_parts(number)
         for least, most, doubt in () if unit else _DOUBTFUL:
             if least <= value <= most:
                 raise Unusable("ambiguous_time", f"{show(text)} {doubt}")
@@ -75,6 +99,30 @@ def parse_time(text: str, layout: str | None, unit: str | None) -> int:
         return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     expected = f"of the format {layout!r}" if layout else "that can be read without a `format`"
     raise Unusable("not_a_time", f"{show(text)} is not a time {expected}")
+
+
+def _number_parts(number: re.Match[str]) -> tuple[int, Decimal]:
+    """The whole part and the fraction, which both have the number's sign."""
+    whole, fraction, exponent = (part or "" for part in number.groups())
+    fraction = fraction.replace(",", ".")
+    if not exponent:
+        return parse_integer(whole, None), Decimal(("-0" if whole[0] == "-" else "0") + fraction)
+    if whole.isdecimal() and len(exponent) < 5 and (rest := Decimal(whole + fraction + exponent)) < 2**63 and rest % 1:
+        return int(rest), rest % 1  # such as 1.7000000005e+09, which is how Arrow spells a float
+    return parse_integer(number[0], None), Decimal(0)
+
+
+def _number_nanos(text: str, per_second: int) -> int:
+    if not (number := _NUMBER.fullmatch(text)):
+        return 0
+    whole, fraction = _number_parts(number)
+    return int((whole % per_second + fraction) * (_SECOND // per_second))
+
+
+def _formatted_nanos(text: str, layout: str) -> int:
+    with contextlib.suppress(ValueError, re.error):
+        return datetime.strptime(text, layout).microsecond * 1000
+    return 0
 
 
 def _parse_date(text: str) -> datetime:
@@ -110,8 +158,8 @@ def _plain_seconds(cells: pa.Array, unit: str | None) -> pa.Array | None:
 
 
 def _iso_seconds(cells: pa.Array) -> pa.Array | None:
-    for zone in (None, "UTC"):
-        if (times := try_cast(cells, pa.timestamp("us", zone))) is not None:
+    for unit, zone in itertools.product(("us", "ns"), (None, "UTC")):
+        if (times := try_cast(cells, pa.timestamp(unit, zone))) is not None:
             return floor_seconds(times)
     return None
 

@@ -9,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, GIVEN, GROUP, SPLIT, STRATUM, TIME, numbers, optional, run_starts, with_column
+from ...columns import CONTENT, GIVEN, GROUP, OCCURRENCE, SPLIT, STRATUM, TIME, numbers, optional, run_starts, with_column
 from ...core.batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from ...core.regroup import Each, PartitionBy
 from ...core.split_spec import TRAIN, SplitSpec
 from ...errors import UsageError
 from ...hashing import ranks
+from .by_time import count_newer, shares_since
 from .cutoffs import Cutoffs, FindCutoffs, Ranked
+from .events import with_occurrence
 
 _UNIT = "_unit"
 
@@ -23,8 +25,9 @@ _UNIT = "_unit"
 class AssignSplits(beam.PTransform):
     """Batches of examples -> the same, with a `_split` column.
 
-    A unit (a `_group`, else equal `_content`) is never divided. An example with a `_given` split stays there, except
-    that a requested `spec` divides the given `train`. `stratify` keeps proportions within each `_stratum`.
+    A unit (a `_group`, else equal `_content`) is never divided; an event that NumberEvents has numbered is a unit of
+    its own. An example with a `_given` split stays there, except that a requested `spec` divides the given `train`.
+    `stratify` keeps proportions within each `_stratum`.
     """
 
     def __init__(self, spec: SplitSpec | str, *, seed: int = 0, stratify: bool = False, spool: Spool = INLINE) -> None:
@@ -82,7 +85,11 @@ def settle_strata(table: pa.Table) -> pa.Table:
 
 
 def _units(table: pa.Table) -> np.ndarray:
-    return numbers(table, GROUP if GROUP in table.column_names else CONTENT)
+    if GROUP in table.column_names:
+        return numbers(table, GROUP)
+    if OCCURRENCE in table.column_names:
+        return with_occurrence(numbers(table, CONTENT), table[OCCURRENCE].fill_null(0).to_numpy())
+    return numbers(table, CONTENT)
 
 
 def _with_units(rows: Rows) -> pa.Table:
@@ -141,27 +148,14 @@ class _Splitter:
         if self.spec.uses_time and (TIME not in table.column_names or GROUP in table.column_names):
             raise UsageError("--split with since: or last: needs a table with a time column, and no --group-by")
         if "since" in self.spec.kinds:
-            return np.searchsorted([-int(start) for start in amounts], -numbers(table, TIME))
+            return shares_since(table, amounts)
         strata, places = self._ranked(table)
         if cutoffs:
             return cutoffs[0].value.shares(strata, places)
         if "last" in self.spec.kinds:
             ends = [int(end) for end in itertools.accumulate(amounts)]
-            return np.searchsorted(ends, _newer_rows(strata, numbers(table, TIME), places), "right")
+            return np.searchsorted(ends, count_newer(table, strata, places), "right")
         shares = np.zeros(len(table), np.int8)
         for end in itertools.accumulate(amounts):
             shares += places >= int(end * 2**63)
         return shares
-
-
-def _newer_rows(strata: np.ndarray, times: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """How many rows of its stratum come before each one, newest first. Rows of one unit count as the first of them."""
-    order = np.lexsort((places, -times, strata))
-    position = np.arange(len(order))
-    stratum_start = np.maximum.accumulate(position * run_starts(strata[order]))
-    newer = np.empty(len(order), np.int64)
-    newer[order] = position - stratum_start
-    units, codes = np.unique(places, return_inverse=True)
-    first = np.full(len(units), len(order))
-    np.minimum.at(first, codes, newer)
-    return first[codes]

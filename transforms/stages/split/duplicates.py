@@ -8,13 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, LABEL, SOURCE, SPLIT, numbers, only, run_starts
+from ...columns import CONTENT, LABEL, REPEATED, SOURCE, SPLIT, numbers, only, run_starts
 from ...core.batch import INLINE, Rows, Spool, as_table
 from ...core.escaping import name_text
 from ...core.regroup import Each, Merge, PartitionBy
 
 _SETS_SHOWN, _COPIES_SHOWN = 100, 10
 _COUNTS = ("sets", "extra_copies", "across_splits", "label_conflicts")
+_COPIES = "copies"  # how many examples a row stands for
+_SAMPLE_ROWS = 1024
 
 
 class FindDuplicates(beam.PTransform):
@@ -36,6 +38,10 @@ class FindDuplicates(beam.PTransform):
 def find_duplicates(table: pa.Table) -> dict[str, Any]:
     contents = np.sort(numbers(table, CONTENT))
     repeated = contents[~run_starts(contents)]
+    extra_copies = len(repeated)
+    if _COPIES in table.column_names:
+        more = table[_COPIES].fill_null(1).to_numpy() - 1
+        repeated, extra_copies = np.append(repeated, numbers(table, CONTENT)[more > 0]), extra_copies + int(more.sum())
     if not len(repeated):
         return merge_duplicates([])
     table = table.filter(pc.is_in(table[CONTENT], pa.array(repeated)))
@@ -61,7 +67,7 @@ def find_duplicates(table: pa.Table) -> dict[str, Any]:
                     "members": [OrderedDict(member, source=name_text(member["source"])) for member in members],
                 }
             )
-    counts = (len(sets), len(repeated), int(across.sum()), int(conflict.sum()))
+    counts = (len(sets), extra_copies, int(across.sum()), int(conflict.sum()))
     return dict(zip(_COUNTS, counts, strict=True)) | {"samples": samples}
 
 
@@ -72,5 +78,15 @@ def merge_duplicates(parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _written(rows: Rows) -> pa.Table:
-    table = only(as_table(rows), CONTENT, SPLIT, LABEL, SOURCE)
-    return table.filter(table[SPLIT].is_valid()) if table[SPLIT].null_count else table
+    """The examples that may have an equal. Where many have, one row stands for all that are alike."""
+    whole = as_table(rows)
+    table = only(whole, CONTENT, SPLIT, LABEL, SOURCE)
+    if REPEATED in whole.column_names:
+        table = table.filter(whole[REPEATED].fill_null(True))
+    if table[SPLIT].null_count:
+        table = table.filter(table[SPLIT].is_valid())
+    sample = np.sort(numbers(table, CONTENT)[:: len(table) // _SAMPLE_ROWS + 1])
+    if SOURCE in table.column_names or run_starts(sample).all():
+        return table
+    tally = table.group_by(table.column_names, use_threads=False).aggregate([([], "count_all")])
+    return tally.select(table.column_names).append_column(_COPIES, tally["count_all"])

@@ -1,0 +1,114 @@
+"""Tells copies from events. Equal rows are copies if they hold free text, and otherwise separate events.
+
+A column holds free text if it is made of words, and its texts are their rows' own. A page title or a browser's name
+in a log is made of words too, but a few such texts serve many different rows: it is a category.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...columns import CONTENT, EVENT, FREE_TEXT, numbers, one_array, run_starts
+from ...core.batch import INLINE, Batch, Rows, Spool, as_table
+from ...core.regroup import Each, Merge
+from ...hashing import hash_column
+
+# Two words, or a few letters of a script that is written without spaces.
+_WORDS = r"(?s)\pL.*\s+\S|\S\s+.*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
+_LEAST_WORDY = 0.25  # of the cells that are not empty
+_FEW_COPIES = 5  # rows for each text, on average
+_LEAST_TEXTS, _LEAST_OWN = 5, 0.8  # distinct texts: in all, and for each distinct row
+_SKETCH_SIZE = 4096
+
+
+class TextCounts(NamedTuple):
+    """Of one column. `texts` and `contents` are the smallest distinct hashes, which tell how many there are."""
+
+    filled: int
+    rows: int  # whose cell is made of words
+    texts: np.ndarray
+    contents: np.ndarray
+
+    @staticmethod
+    def of(cells: pa.Array, contents: np.ndarray, is_prose: bool) -> "TextCounts":
+        coded = cells.fill_null("").dictionary_encode()
+        codes, is_filled = coded.indices.to_numpy(), _is_filled(coded.dictionary)
+        is_text = is_filled if is_prose else np.asarray(pc.match_substring_regex(coded.dictionary, _WORDS))
+        texts, chosen = hash_column(coded.dictionary.filter(is_text)), is_text[codes]
+        return TextCounts(int(is_filled[codes].sum()), int(chosen.sum()), _sketch(texts), _sketch(contents[chosen]))
+
+    def __or__(self, other: "TextCounts") -> "TextCounts":
+        texts, contents = (_sketch(np.concatenate(pair)) for pair in zip(self[2:], other[2:], strict=True))
+        return TextCounts(self.filled + other.filled, self.rows + other.rows, texts, contents)
+
+    @property
+    def is_free_text(self) -> bool:
+        if not self.rows or self.rows < _LEAST_WORDY * self.filled:
+            return False
+        texts = _distinct(self.texts)
+        return self.rows <= _FEW_COPIES * texts or texts >= max(_LEAST_TEXTS, _LEAST_OWN * _distinct(self.contents))
+
+
+class FindFreeText(beam.PTransform):
+    """Batches with `_content` -> one list of the columns that hold free text, or nothing if there are no batches.
+
+    `columns` says of each candidate whether it is declared as prose, so that even single words count.
+    """
+
+    def __init__(self, columns: Mapping[str, bool]) -> None:
+        super().__init__()
+        self._columns = dict(columns)
+
+    def expand(self, examples: beam.PCollection) -> beam.PCollection:
+        columns = self._columns
+
+        def count(rows: Rows) -> Iterator[list[TextCounts]]:
+            table = as_table(rows)
+            contents = numbers(table, CONTENT)
+            yield [TextCounts.of(one_array(table[name]), contents, is_prose) for name, is_prose in columns.items()]
+
+        def judge(counts: list[TextCounts]) -> Iterator[list[str]]:
+            yield [name for name, found in zip(columns, counts, strict=True) if found.is_free_text]
+
+        return examples | "Count" >> Each(count) | Merge(_merge) | "Judge" >> Each(judge)
+
+
+def mark_events(rows: Rows, free_text: Sequence[str], spool: Spool = INLINE) -> Batch:
+    """Adds `_event`, which is true for a row that has no text in the columns `free_text`, and `_free_text`."""
+    table, columns = as_table(rows), np.full(len(rows), -1, np.int32)
+    for number, name in enumerate(free_text):
+        columns[_is_filled(one_array(table[name]))] = number
+    if not free_text:
+        return spool.extend(rows, {EVENT: columns < 0})
+    named = pa.DictionaryArray.from_arrays(pa.array(columns, mask=columns < 0), list(free_text))
+    return spool.extend(rows, {EVENT: columns < 0, FREE_TEXT: named})
+
+
+def free_text_columns(table: pa.Table) -> set[str]:
+    """The `free_text` that the rows were marked with."""
+    chunks = table[FREE_TEXT].chunks if FREE_TEXT in table.column_names else []
+    return {name for chunk in chunks for name in chunk.dictionary.to_pylist()}
+
+
+def _merge(parts: list[list[TextCounts]]) -> list[TextCounts]:
+    merged = parts[0]
+    for part in parts[1:]:
+        merged = [one | other for one, other in zip(merged, part, strict=True)]
+    return merged
+
+
+def _is_filled(cells: pa.Array) -> np.ndarray:
+    return pc.binary_length(cells).fill_null(0).to_numpy() > 0
+
+
+def _sketch(hashes: np.ndarray) -> np.ndarray:
+    hashes = np.sort(hashes)
+    return hashes[run_starts(hashes)][:_SKETCH_SIZE]
+
+
+def _distinct(sketch: np.ndarray) -> float:
+    return len(sketch) if len(sketch) < _SKETCH_SIZE else (_SKETCH_SIZE - 1) * 2.0**64 / float(sketch[-1])
