@@ -15,11 +15,15 @@ class RowOptions(Options):
         None, "FIELD", "split within each FIELD; --split test=last:N takes the last N of each", bare="label"
     )
     ties: str = option(
-        "hash", "hash|file", "for last:N, which of two rows with one time is later: by a hash, or by file order",
+        "hash",
+        "hash|file",
+        "for last:N, which of two rows with one time is later: by a hash, or by file order",
         one_of("hash", "file"),
     )
     free_text: str | None = option(
-        None, "FIELDS", "equal rows with text in these fields share a split; `none` for a log (default: detected)",
+        None,
+        "FIELDS",
+        "equal rows with text in these fields share a split; `none` for a log (default: detected)",
         role="layout",
     )
     encoding: str | None = option(None, "NAME", "the text encoding of all files (default: the config's, or utf-8)")

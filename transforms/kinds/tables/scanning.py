@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -84,7 +85,7 @@ def scan_tasks(
 
 def _with_core_columns(values: pa.Table, table: Table, catalog: Catalog, steering: Mapping[str, str]) -> pa.Table:
     identity = table.key or [field.name for field in table.read_fields]
-    added = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
+    added: dict[str, Any] = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
     if catalog.config.main is None:
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))

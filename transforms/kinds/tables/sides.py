@@ -39,7 +39,9 @@ def load_side(table: Table, files: Sequence[TableFile]) -> Side:
     schema = pa.schema(types | {nanos_column(name): pa.int32() for name in times})
     pieces = ((file, piece) for file in files for piece in cut(table, file))
     parts = [
-        (file, parse_rows(table, file, cells, times)) for file, piece in pieces for cells in read_cells(table, file, piece)
+        (file, parse_rows(table, file, cells, times))
+        for file, piece in pieces
+        for cells in read_cells(table, file, piece)
     ]
     bad_rows: dict[str, list[BadRow]] = {file.path: [] for file in files}
     for file, rows in parts:

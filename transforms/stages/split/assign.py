@@ -9,7 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, GIVEN, GROUP, OCCURRENCE, SPLIT, STRATUM, TIME, numbers, optional, run_starts, with_column
+from ...columns import (
+    CONTENT,
+    GIVEN,
+    GROUP,
+    OCCURRENCE,
+    SPLIT,
+    STRATUM,
+    TIME,
+    numbers,
+    optional,
+    run_starts,
+    with_column,
+)
 from ...core.batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from ...core.regroup import Each, PartitionBy
 from ...core.split_spec import TRAIN, SplitSpec

@@ -66,7 +66,9 @@ class NumberEvents(beam.PTransform):
 
         keyed = tuple[int, Any]
         examples |= "SkipEmpty" >> Each(lambda rows: [rows] if len(rows) else [])
-        batches = examples | "Name" >> Each(lambda rows: [(name(as_table(rows)), (True, rows))]).with_output_types(keyed)
+        batches = examples | "Name" >> Each(lambda rows: [(name(as_table(rows)), (True, rows))]).with_output_types(
+            keyed
+        )
         found = examples | PartitionBy(CONTENT, tally, spool) | "Offsets" >> Each(offsets).with_output_types(keyed)
         return (batches, found) | beam.Flatten() | beam.GroupByKey() | "Number" >> Each(number)
 
@@ -104,7 +106,9 @@ def count_earlier(tallies: pa.Table) -> pa.Table:
     return pa.table({"kind": kinds[first], _BATCH: batches[first], _BEFORE: before[first]})
 
 
-def number_rows(table: pa.Table, contexts: np.ndarray, repeats: pa.Table, twin: int, new_ids: bool) -> dict[str, np.ndarray]:
+def number_rows(
+    table: pa.Table, contexts: np.ndarray, repeats: pa.Table, twin: int, new_ids: bool
+) -> dict[str, np.ndarray]:
     """The new columns of one batch. `twin` counts the batches before it that hold the very same rows."""
     kinds, ids = combine(numbers(table, CONTENT), contexts), numbers(table, ID)
     entries = pc.index_in(kinds, repeats["kind"].combine_chunks()).fill_null(-1).to_numpy()
