@@ -10,7 +10,8 @@ from transforms.errors import DataError
 from transforms.formats.delimited import blocks as delimited_blocks
 from transforms.formats.delimited.blocks import TextFile, read_blocks
 from transforms.formats.delimited.cells import parse_block
-from transforms.formats.delimited.dialect import Dialect, scan_rows
+from transforms.formats.delimited.dialect import Dialect
+from transforms.formats.delimited.splitting import scan_rows
 
 
 def read(tmp_path, data, dialect, encoding="utf-8"):
@@ -25,7 +26,7 @@ def read(tmp_path, data, dialect, encoding="utf-8"):
         cells = parse_block(file, block, dialect, True, range(dialect.width))
         columns = [column.to_pylist() for column in cells.columns.values()]
         rows += [(line, row) for line, *row in zip(cells.lines.tolist(), *columns, strict=True)]
-        bad += [row[:2] for row in cells.bad_rows]
+        bad += [(row.line, row.reason) for row in cells.bad_rows]
     return rows, bad
 
 
@@ -63,7 +64,7 @@ def test_blocks_of_untidy_text_read_as_the_whole_does(tmp_path, block_size, seed
     text = "".join(",".join(rng.choices(pieces, k=rng.choice([2] * 9 + [1, 3]))) + "\n" for _ in range(40)) + 'a,b"\n'
     whole = [(line, cells) for line, _, cells, _ in scan_rows(text, ",", True) if "".join(cells).strip()]
     good = [(line, cells[:2]) for line, cells in whole if len(cells) >= 2 and not "".join(cells[2:]).strip()]
-    rows, bad = read(tmp_path, text.encode(), Dialect(",", None, 2, 1))
+    rows, bad = read(tmp_path, text.encode(), Dialect(",", None, 2, 1, multiline=True))
     assert rows == good
     assert len(rows) + len(bad) == len(whole)
 

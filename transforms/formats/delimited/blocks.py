@@ -1,21 +1,25 @@
 """Large delimited files: cut into blocks of whole rows, which workers can parse on their own."""
 
+import bz2
 import codecs
 import contextlib
 import gzip
 import io
+import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from ... import storage
 from ...core import limits
 from ...errors import DataError
-from .dialect import Dialect, decode, scan_rows, split_rows, undecodable
+from .dialect import Dialect, decode, undecodable
+from .splitting import scan_rows, split_rows
 
 BLOCK_BYTES = 2 << 20
 _BLOCK_BYTES_PER_COLUMN = 1 << 16  # a wide table needs more bytes to make a batch worth its calls
@@ -24,6 +28,17 @@ _HEAD_BYTES = 1 << 16
 _ASCII_SAFE = ("utf-8", "ascii", "iso8859-", "cp125", "mac-", "koi8-")
 _FIRST_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _QUOTE, LF, CR = b'"\n\r'
+# By name: how such a file starts, and what opens it.
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+    "gzip": (rb"\x1f\x8b", lambda file: gzip.GzipFile(fileobj=file)),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", lambda file: pa.CompressedInputStream(file, "zstd")),
+    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.BZ2File),
+    "xz": (rb"\xfd7zXZ\0", lzma.LZMAFile),
+}
+
+
+class StrayQuotes(DataError):
+    """The file may be one in which quotes are ordinary characters."""
 
 
 class Block(NamedTuple):
@@ -36,19 +51,27 @@ class Block(NamedTuple):
 class TextFile:
     path: str
     encoding: str
-    compressed: bool
+    compression: str | None
+    is_presumed: bool = False  # the user did not name the encoding for this run, so the bytes may speak against it
 
     @classmethod
-    def at(cls, path: str, encoding: str) -> "TextFile":
+    def at(cls, path: str, encoding: str, is_presumed: bool = False) -> "TextFile":
         decode(b"\0\0\0\0", encoding, path)  # refuses an unknown name
-        return cls(path, codecs.lookup(encoding).name, storage.read(path, 0, 2) == b"\x1f\x8b")
+        start = storage.read(path, 0, 10)
+        compression = next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, start)), None)
+        return cls(path, codecs.lookup(encoding).name, compression, is_presumed)
 
     @property
     def seekable(self) -> bool:
         """Whether a block's offset is its place in the file."""
-        return not self.compressed and self.encoding.startswith(_ASCII_SAFE)
+        return not self.compression and self.encoding.startswith(_ASCII_SAFE)
 
     def decode(self, data: bytes) -> str:
+        if self.is_presumed and self.encoding.startswith(("iso8859-", "cp125")) and _is_utf8_beyond_ascii(data):
+            raise DataError(
+                f"{self.path} should be {self.encoding} text, but it looks like UTF-8. Add --encoding utf-8, or "
+                f"--encoding {self.encoding} to read it as that all the same."
+            )
         return decode(data, self.encoding if self.encoding.startswith(_ASCII_SAFE) else "utf-8", self.path)
 
     def head(self) -> str:
@@ -69,7 +92,7 @@ class TextFile:
     def open(self) -> Iterator[Callable[[int], bytes]]:
         """Gives a function that reads on, in bytes that `decode` takes."""
         with storage.store_for(self.path).open(self.path) as file:
-            stream = gzip.GzipFile(fileobj=file) if self.compressed else file
+            stream = _COMPRESSIONS[self.compression][1](file) if self.compression else file
             try:
                 if self.encoding.startswith(_ASCII_SAFE):
                     yield stream.read
@@ -78,8 +101,14 @@ class TextFile:
                     yield lambda size: text.read(size).encode()
             except UnicodeError as error:
                 raise undecodable(self.path, self.encoding) from error
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                raise DataError(f"{self.path} is a damaged gzip file: {error}") from error
+            except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+                if not self.compression or getattr(error, "errno", None):
+                    raise
+                raise DataError(f"{self.path} is a damaged {self.compression} file: {error}") from error
+
+
+def _is_utf8_beyond_ascii(data: bytes) -> bool:
+    return not data.isascii() and data.decode(errors="ignore").encode() == data
 
 
 def check_width(path: str, dialect: Dialect) -> None:
@@ -98,10 +127,13 @@ def read_blocks(file: TextFile, dialect: Dialect, quoted: bool) -> Iterator[Bloc
             if offset == 0 and data.startswith(codecs.BOM_UTF8):
                 offset, data = len(codecs.BOM_UTF8), data[len(codecs.BOM_UTF8) :]
             in_rows = line >= dialect.first_line
-            end = _last_row_end(data, dialect.delimiter, quoted and in_rows) if chunk else len(data)
-            if len(data) > limits.LINE_BYTES and not 0 < end >= len(data) - limits.LINE_BYTES:
+            end = _last_row_end(data, dialect, quoted and in_rows) if chunk else len(data)
+            # Only the first row can be too long, as the others lie within the last chunk.
+            if len(data) > limits.LINE_BYTES + 1 and not _last_row_end(
+                data[: limits.LINE_BYTES + 2], dialect, quoted and in_rows
+            ):
                 raise DataError(
-                    f"{file.path}, line {line + count_lines(data[:end])}: the row is longer than the limit of "
+                    f"{file.path}, line {line}: the row is longer than the limit of "
                     f"{limits.LINE_BYTES:,} bytes, or a quote is not closed"
                 )
             start = 0
@@ -112,17 +144,22 @@ def read_blocks(file: TextFile, dialect: Dialect, quoted: bool) -> Iterator[Bloc
             elif end:
                 block = Block(offset, line, data[:end])
                 if not chunk:
-                    _check_quotes_are_closed(file, block, dialect.delimiter, quoted)
+                    _check_quotes_are_closed(file, block, dialect, quoted)
                 yield block
                 line += count_lines(block.data)
             offset, rest = offset + end, data[end:]
 
 
-def _last_row_end(data: bytes, delimiter: str, quoted: bool) -> int:
+def _last_row_end(data: bytes, dialect: Dialect, quoted: bool) -> int:
     """Where the last row that is certainly whole ends. More data follows."""
+    delimiter = dialect.delimiter
     end = _last_line_end(data, len(data) - data.endswith(b"\r"))  # a line feed may yet follow
     if not quoted or len(delimiter) > 1 or _QUOTE not in data:
         return end
+    if dialect.escaped:  # as `Dialect.tidied` does, but so that no byte moves
+        for character in (b"\\", b'"', delimiter.encode()):
+            data = data.replace(b"\\" + character, b"_" * (1 + len(character)))
+    data = data.replace(b"\t", b" ") if dialect.aligned else data
     quotes = find_quotes(data)
     while (before := np.searchsorted(quotes, end)) % 2:
         end = _last_line_end(data, quotes[before - 1])
@@ -136,10 +173,12 @@ def _last_row_end(data: bytes, delimiter: str, quoted: bool) -> int:
     return end
 
 
-def _check_quotes_are_closed(file: TextFile, last: Block, delimiter: str, quoted: bool) -> None:
-    for line, cells in split_rows(file.decode(last.data), delimiter, quoted):
+def _check_quotes_are_closed(file: TextFile, last: Block, dialect: Dialect, quoted: bool) -> None:
+    if not quoted or _QUOTE not in last.data:
+        return
+    for line, cells in split_rows(dialect.tidied(file.decode(last.data), quoted), dialect.delimiter, quoted):
         if cells is None:
-            raise DataError(
+            raise StrayQuotes(
                 f"{file.path}, line {last.line + line - 1}: a quote is not closed. "
                 "If quotes mean nothing in this file, set `quoted: false` in the config."
             )

@@ -2,7 +2,8 @@
 
 import codecs
 from collections.abc import Collection
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +12,22 @@ import pyarrow.csv
 
 from ...columns import one_array
 from .blocks import CR, LF, Block, TextFile, are_regular, count_lines, find_quotes
-from .dialect import ONE_COLUMN, Dialect, scan_rows
+from .dialect import ONE_COLUMN, Dialect
+from .splitting import escapes, restore_escapes, scan_rows
+from .stray_quotes import check_no_rows_are_swallowed, line_starts
 
 _SPARE_DELIMITER = b"\x1f"
 
 
-class BadRow(NamedTuple):
+@dataclass(frozen=True)
+class BadRow:
     line: int
     reason: str
     detail: str
+    cells: tuple[str, ...] = ()  # of a delimited row that has too few or too many
+
+    def __iter__(self) -> Any:
+        return iter((self.line, self.reason, self.detail))
 
 
 class Cells(NamedTuple):
@@ -39,27 +47,52 @@ def parse_block(
 ) -> Cells:
     """The columns at the `wanted` positions, as text. With `ragged`, any row that has those is long enough."""
     data = block.data if block.data.isascii() else file.decode(block.data).encode()
-    regular = _parse_regular(data, block.line, dialect, quoted, wanted)
-    if regular is not None:
-        return regular
+    if dialect.escaped or dialect.aligned:
+        data = dialect.tidied(data.decode(), quoted).encode() or b"\n"
+    cells = _parse_regular(data, block.line, dialect, quoted, wanted)
+    if cells is None:
+        cells = _parse_row_by_row(data.decode(), block.line, dialect, quoted, wanted, ragged)
+    may_span_lines = quoted and len(dialect.delimiter) == 1 and not dialect.multiline and b'"' in data
+    if may_span_lines and len(cells.lines) + len(cells.bad_rows) < count_lines(data) + (data[-1] not in (LF, CR)):
+        starts = np.union1d(cells.lines, np.array([row.line for row in cells.bad_rows], np.int64)) - block.line
+        check_no_rows_are_swallowed(file.path, data, block.line, starts, dialect)
+    for character, stand_in in escapes(dialect.delimiter) if dialect.escaped else ():
+        if stand_in.encode() in data:
+            cells.columns.update({at: pc.replace_substring(c, stand_in, character) for at, c in cells.columns.items()})
+    return cells
 
+
+def _parse_row_by_row(
+    text: str, first_line: int, dialect: Dialect, quoted: bool, wanted: Collection[int], ragged: bool
+) -> Cells:
     needed = max(position + 1 if position >= 0 else -position for position in wanted)
     named = max((position + 1 for position, name in enumerate(dialect.header or ()) if name), default=dialect.width)
     least = needed if ragged else max(needed, named)
     lines, rows, bad_rows = [], [], []
-    for number, _, cells, _ in scan_rows(data.decode(), dialect.delimiter, quoted):
-        line = block.line + number - 1
+    has_backslashes = quoted and len(dialect.delimiter) == 1 and '\\"' in text
+    for number, start, cells, _ in scan_rows(text, dialect.delimiter, quoted):
+        line, fault = first_line + number - 1, None
         if not any(map(str.strip, cells)):
             continue
-        if len(cells) < least:
-            bad_rows.append(BadRow(line, "short_row", f"the row has {len(cells)} of {least} cells"))
+        if has_backslashes and _has_escaped_quote(cells, text, start):
+            fault = "escaped_quote", 'a quoted cell has \\" in it; set `escape: backslash` in the config'
+        elif len(cells) < least:
+            fault = "short_row", f"the row has {len(cells)} of {least} cells"
         elif not ragged and any(map(str.strip, cells[max(least, dialect.width) :])):
-            bad_rows.append(BadRow(line, "long_row", f"the row has {len(cells)} cells instead of {dialect.width}"))
+            fault = "long_row", f"the row has {len(cells)} cells instead of {dialect.width}"
+        if fault:
+            bad_rows.append(BadRow(line, *fault, tuple(restore_escapes(cell, dialect.delimiter) for cell in cells)))
         else:
             lines.append(line)
             rows.append(cells)
     columns = {position: pa.array([cells[position] for cells in rows], pa.string()) for position in wanted}
     return Cells(np.array(lines, np.int64), columns, bad_rows)
+
+
+def _has_escaped_quote(cells: list[str], text: str, start: int) -> bool:
+    """Whether a cell has kept its opening quote, because an inner one has a backslash where a second quote belongs."""
+    end = start + 2 * sum(len(cell) + 2 for cell in cells)
+    return any(cell.startswith('"') and '\\"' in cell[:-1] and cell in text[start:end] for cell in cells)
 
 
 def _parse_regular(data: bytes, line: int, dialect: Dialect, quoted: bool, wanted: Collection[int]) -> Cells | None:
@@ -117,8 +150,5 @@ def _has_blank_row(columns: Collection[pa.Array]) -> bool:
 
 def _row_lines(data: bytes, quotes: np.ndarray) -> np.ndarray:
     """The lines, from 0, that are neither empty nor the continuation of a quoted cell."""
-    octets = np.frombuffer(data, np.uint8)
-    is_end = (octets == LF) | (octets == CR)
-    is_end[:-1] &= (octets[:-1] != CR) | (octets[1:] != LF)
-    starts = np.append(0, np.flatnonzero(is_end[:-1]) + 1)
+    octets, starts = np.frombuffer(data, np.uint8), line_starts(data)
     return np.flatnonzero((octets[starts] != LF) & (octets[starts] != CR) & (np.searchsorted(quotes, starts) % 2 == 0))

@@ -5,25 +5,25 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from ... import storage
 from ...core import limits
 from ...errors import DataError, UsageError
-
-Row = tuple[int, list[str]]  # the line on which the row starts, and its cells
+from .splitting import Row, count_line_ends, hide_escapes, restore_escapes, split_rows, squeeze, uses_backslashes
 
 ONE_COLUMN = "\n"  # as a delimiter: each line is one cell
+WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
 
 # On a tie the earlier wins: commas also occur in prose and decimals, and pipes in lists within a cell.
 _DELIMITERS = ("\t", ";", ",", "|")
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 10
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r|\n|$)', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=\r|\n|$)', re.IGNORECASE)
 # Numbers, dates, colours and file names: what a header is unlikely to hold.
 _VALUE = re.compile(r"[-+(\[]?\.?\d[\d\s.,:/()\[\]eETZ+%-]*|#[0-9a-fA-F]{6}|.*\.(?i:jpe?g|png|gif|bmp|tiff?|webp)")
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_SPACED_DATE = re.compile(r"\d\d? [A-Za-z]+ \d{4}( [\d:]+)?|[-./\d]{8,10} \d\d?:[\d:.]+")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,14 @@ class Dialect:
     header: list[str] | None
     width: int  # cells in a row
     first_line: int  # the line, counted from 1, on which the data may start
+    aligned: bool = False  # any run of spaces and tabs counts as the delimiter, which is a space
+    escaped: bool = False  # a backslash escapes a quote, the delimiter or itself
+    multiline: bool = False  # a quoted cell may hold lines that look like rows
+
+    def tidied(self, text: str, quoted: bool) -> str:
+        """The text as plain delimited text, line for line. Cells then need `restore_escapes`."""
+        text = hide_escapes(text, self.delimiter) if self.escaped else text
+        return squeeze(text, quoted) if self.aligned else text
 
 
 @dataclass(frozen=True)
@@ -59,20 +67,25 @@ def read_sheet(
     Rows may differ in length. A `delimiter` or `header` of None is detected. `expect` holds names that a header is
     likely to have.
     """
+    check_small(path)
+    text = decode(storage.read(path), encoding, path).removeprefix("\ufeff")
+    dialect = detect_dialect(text, delimiter=delimiter, header=header, expect=expect)
+    rows = []
+    for line, cells in split_rows(dialect.tidied(_without_separator_line(text), True), dialect.delimiter):
+        if cells is None:
+            raise DataError(f"{path}, line {line}: a quote is not closed")
+        if line >= dialect.first_line:
+            cells = [restore_escapes(cell, dialect.delimiter) for cell in cells] if dialect.escaped else cells
+            rows.append((line, [unicodedata.normalize("NFC", cell) for cell in cells]))
+    return Sheet(path, dialect.header, rows)
+
+
+def check_small(path: str) -> None:
     found = storage.stat(path)
     if found is None:
         raise UsageError(f"{path}: no such file")
     if found.size > limits.FILE_BYTES:
         raise DataError(f"{path} has {found.size:,} bytes; the limit for this kind of file is {limits.FILE_BYTES:,}")
-    text = decode(storage.read(path), encoding, path).removeprefix("\ufeff")
-    dialect = detect_dialect(text, delimiter=delimiter, header=header, expect=expect)
-    rows = []
-    for line, cells in split_rows(text, dialect.delimiter):
-        if line >= dialect.first_line:
-            if cells is None:
-                raise DataError(f"{path}, line {line}: a quote is not closed")
-            rows.append((line, [unicodedata.normalize("NFC", cell) for cell in cells]))
-    return Sheet(path, dialect.header, rows)
 
 
 def decode(data: bytes, encoding: str, path: str) -> str:
@@ -90,54 +103,6 @@ def undecodable(path: str, encoding: str) -> DataError:
     )
 
 
-def split_rows(text: str, delimiter: str, quoted: bool = True) -> Iterator[tuple[int, list[str] | None]]:
-    """The rows that are not blank, with stripped cells. A row whose quote is never closed has None for cells."""
-    for line, _, cells, unclosed in scan_rows(text, delimiter, quoted):
-        if unclosed:
-            yield line, None
-            return
-        if any(stripped := [cell.strip() for cell in cells]):
-            yield line, stripped
-
-
-def scan_rows(text: str, delimiter: str, quoted: bool) -> Iterator[tuple[int, int, list[str], bool]]:
-    """Each row's line, offset and cells as they stand, and whether it opens a quote that the text does not close.
-
-    A cell is quoted only if its closing quote ends it. The csv module would drop the quotes of `"Heat" wave`, and
-    let the one in `"Heat` swallow rows up to the next.
-    """
-    quoted = quoted and len(delimiter) == 1
-    line, start = 1, 0
-    while start < len(text):
-        whole = _LINE.match(text, start)
-        if whole and not (quoted and '"' in whole[1]):
-            yield line, start, whole[1].split(delimiter), False
-            line, start = line + 1, whole.end()
-            continue
-        cells, unclosed = [], False
-        for cell in _cell_pattern(delimiter).finditer(text, start):
-            unclosed |= cell["open"] is not None
-            cells.append(cell["plain"] if cell["quoted"] is None else cell["quoted"].replace('""', '"'))
-            if cell["more"] is None:
-                break
-        yield line, start, cells, unclosed
-        line, start = line + count_line_ends(text[start : cell.end()]), cell.end()
-
-
-def count_line_ends(text: str) -> int:
-    return text.count("\n") + text.count("\r") - text.count("\r\n")
-
-
-@functools.cache
-def _cell_pattern(delimiter: str) -> re.Pattern[str]:
-    mark, pad = re.escape(delimiter), "" if delimiter == " " else " *+"
-    inside = '(?:[^"]++|"")*+'
-    return re.compile(
-        rf'(?:{pad}"(?P<quoted>{inside})"{pad}|(?P<open>(?={pad}"{inside}\Z))?(?P<plain>[^{mark}\r\n]*+))'
-        rf"(?:\r\n?|\n|\Z|(?P<more>{mark}))"
-    )
-
-
 def detect_dialect(
     text: str,
     *,
@@ -145,29 +110,38 @@ def detect_dialect(
     header: bool | None = None,
     expect: Collection[str] = (),
     quoted: bool = True,
+    escaped: bool | None = None,
+    spaces: bool = False,
 ) -> Dialect:
-    """Decides from the first rows of `text` whatever the arguments leave open."""
+    """Decides from the first rows of `text` whatever the arguments leave open. With `spaces`, those may delimit."""
     text = text[: 2 * limits.LINE_BYTES]
     names = {name_key(name) for name in expect}
     first_line = 1
     if declared := _SEPARATOR_LINE.match(text):
-        delimiter, first_line = delimiter or declared[1], 2
+        text, delimiter, first_line = _without_separator_line(text), delimiter or declared[1], 2
 
-    def sample(candidate: str) -> list[Row]:
-        rows = itertools.islice(split_rows(text, candidate, quoted), _SAMPLE_ROWS)
-        return [(line, cells) for line, cells in rows if cells and line >= first_line]
+    @functools.cache
+    def reading(candidate: str) -> tuple[Dialect, list[Row]]:
+        mark = " " if candidate == WHITESPACE else candidate
+        is_escaped = quoted and uses_backslashes(text, mark) if escaped is None else escaped
+        dialect = Dialect(mark, None, 0, first_line, candidate == WHITESPACE, is_escaped)
+        rows = itertools.islice(split_rows(dialect.tidied(text, quoted), mark, quoted), _SAMPLE_ROWS)
+        return dialect, [(line, cells) for line, cells in rows if cells]
 
     if delimiter is None:
-        scores = {candidate: _score(sample(candidate), names) for candidate in _DELIMITERS}
+        scores = {candidate: _score(reading(candidate)[1], names) for candidate in _DELIMITERS}
         best = max(scores, key=lambda candidate: scores[candidate])
         delimiter = best if scores[best] > (0, 0.5) else ONE_COLUMN
-    rows = sample(delimiter)
+        if spaces and not scores[best][0] and all(len(cells) == 1 for _, cells in reading(delimiter)[1][:1]):
+            delimiter = next((gap for gap in (WHITESPACE, " ") if _is_spaced(reading(gap)[1], names)), delimiter)
+    dialect, rows = reading(delimiter)
     width = _usual_width(rows)
     position = None if header is False or not rows else _find_header(rows, width, names, bool(header))
     if position is None:
-        return Dialect(delimiter, None, width, first_line)
+        return replace(dialect, width=width)
     line, cells = rows[position]
-    return Dialect(delimiter, cells, len(cells), line + 1 + sum(map(count_line_ends, cells)))
+    cells = [restore_escapes(cell, dialect.delimiter) for cell in cells]
+    return replace(dialect, header=cells, width=len(cells), first_line=line + 1 + sum(map(count_line_ends, cells)))
 
 
 def name_key(name: str) -> str:
@@ -186,6 +160,22 @@ def find_column(path: str, header: list[str] | None, width: int, wanted: str) ->
         return int(wanted)
     known = f"Its columns are {', '.join(map(repr, header))}" if header else f"It has {width} columns and no header"
     raise UsageError(f"{path} has no column {wanted!r}. {known}; positions count from 0.")
+
+
+def _without_separator_line(text: str) -> str:
+    return text[declared.end() :] if (declared := _SEPARATOR_LINE.match(text)) else text
+
+
+def _is_spaced(rows: list[Row], names: set[str]) -> bool:
+    """Names and sentences hold spaces too, so all rows must be cut alike, into known columns or one of numbers."""
+    if len({len(cells) for _, cells in rows}) != 1 or len(rows[0][1]) < 2:
+        return False
+    if names & {name_key(" ".join(rows[0][1]))}:
+        return False
+    columns = list(zip(*(cells for _, cells in rows[1:]), strict=True))
+    has_numbers = any(any(column) and all(map(is_value, filter(None, column))) for column in columns)
+    is_one_date = all(_SPACED_DATE.fullmatch(" ".join(cells)) for _, cells in rows[1:])
+    return _hits(rows[0][1], names) > 0 or (has_numbers and not is_one_date)
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -223,7 +213,7 @@ def _find_header(rows: list[Row], width: int, names: set[str], required: bool) -
     cells, below = top[first], [cells for _, cells in rows[first + 1 :]]
     if required:
         return first
-    if any(_is_value(cell) for cell in cells):
+    if any(is_value(cell) for cell in cells):
         return first if hits[first] and _is_above_values(cells, below, names) else None
     return first if hits[first] or _is_above_values(cells, below) else None
 
@@ -233,15 +223,15 @@ def _is_title(cells: list[str], width: int) -> bool:
     return width > 1 and bool(cells[0]) and (filled == 1 or filled <= width // 2)
 
 
-def _is_value(cell: str) -> bool:
+def is_value(cell: str) -> bool:
     return len(cell) < 1000 and _VALUE.fullmatch(cell) is not None
 
 
 def _is_above_values(cells: list[str], below: list[list[str]], only: set[str] | None = None) -> bool:
     """Whether some word among the cells tops a column of numbers, dates or file names."""
     for position, cell in enumerate(cells):
-        if cell and not _is_value(cell) and (only is None or name_key(cell) in only):
+        if cell and not is_value(cell) and (only is None or name_key(cell) in only):
             column = [row[position] for row in below if position < len(row) and row[position]]
-            if column and sum(map(_is_value, column)) >= 0.9 * len(column):
+            if column and sum(map(is_value, column)) >= 0.9 * len(column):
                 return True
     return False

@@ -21,6 +21,7 @@ _KINDS = {
     dict: "a mapping",
 }
 _MAX_VALUES = 1_000_000  # YAML's aliases let a small file stand for billions
+_MAX_YAML_VALUES = 200_000  # as written. Each takes far more time and memory than one in JSON.
 
 
 class Node:
@@ -106,10 +107,12 @@ def read_document(path: str) -> Any:
     too_deep = UsageError(f"{path} is nested deeper than the limit of {limits.CONFIG_DEPTH} levels")
     is_json = path.lower().endswith(".json")
     try:
-        document = json.loads(data, object_pairs_hook=_mapping) if is_json else yaml.load(data, _Loader)
+        document = json.loads(data, object_pairs_hook=_mapping) if is_json else _load_yaml(data, path)
     except RecursionError as error:
         raise too_deep from error
-    except (ValueError, yaml.YAMLError) as error:
+    except (KeyError, IndexError, TypeError, AttributeError) as error:  # how PyYAML fails on `!!bool x` or `!!int ''`
+        raise UsageError(f"{path} is not valid YAML: a value does not suit its !! tag ({error})") from error
+    except (ValueError, OverflowError, yaml.YAMLError) as error:
         raise UsageError(f"{path} is not valid {'JSON' if is_json else 'YAML'}: {error}") from error
     level = [document]
     for _ in range(limits.CONFIG_DEPTH):
@@ -132,16 +135,35 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-class _Loader(yaml.SafeLoader):
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        _mapping([(key.value, None) for key, _ in node.value if isinstance(key, yaml.ScalarNode)])
-        return node
+def _load_yaml(data: bytes, path: str) -> Any:
+    """Counts the values before it builds any."""
+    depth = values = 0
+    for event in yaml.parse(data, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        values += isinstance(event, yaml.NodeEvent)
+        if depth > limits.CONFIG_DEPTH:
+            raise RecursionError
+        if values > _MAX_YAML_VALUES:
+            raise UsageError(f"{path} holds more than the limit of {_MAX_YAML_VALUES:,} values for YAML; use JSON")
+    return yaml.load(data, _Loader)
+
+
+class _Loader(yaml.CSafeLoader):
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        self._flattened: set[yaml.MappingNode] = set()
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        if node in self._flattened:
+            return
+        self._flattened.add(node)
+        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        _mapping([(key.value, None) for key in keys])
+        for key in keys:  # a token or a table may be called `yes` or `007`
+            key.tag = key.tag if key.value == "<<" else "tag:yaml.org,2002:str"
         super().flatten_mapping(node)
         if len(node.value) > _MAX_VALUES // 100:
-            raise ValueError("a mapping merges in too many keys")
+            raise ValueError("a mapping has too many keys")
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)

@@ -11,7 +11,8 @@ from ...columns import one_array
 from ...errors import DataError
 from ...formats.delimited.blocks import TextFile, read_blocks
 from ...formats.delimited.cells import parse_block
-from ...formats.delimited.dialect import ONE_COLUMN, detect_dialect, name_key, split_rows
+from ...formats.delimited.dialect import ONE_COLUMN, detect_dialect, name_key
+from ...formats.delimited.splitting import split_rows
 from .config import Column
 from .config_parser import feature_name
 from .numbers import Faults, detect_decimal, to_floats, to_integers, without_missing

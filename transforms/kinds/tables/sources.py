@@ -14,7 +14,8 @@ from ...blobs import changed
 from ...errors import DataError, UsageError
 from ...formats.delimited.blocks import Block, TextFile, check_width, read_blocks
 from ...formats.delimited.cells import Cells, parse_block
-from ...formats.delimited.dialect import Dialect, detect_dialect, find_column, name_key, split_rows
+from ...formats.delimited.dialect import Dialect, detect_dialect, find_column, name_key
+from ...formats.delimited.splitting import split_rows
 from .config import Column, Field, Table
 from .numbers import detect_decimal
 from .times import detect_layout

@@ -1,0 +1,73 @@
+"""Parquet files, a row group at a time, with nested columns made flat."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .. import storage
+from ..errors import DataError
+from .delimited.cells import Cells
+from .nested import Path, leaf, leaf_paths
+
+_BATCH_ROWS = 1 << 16
+_BATCH_BYTES = 32 << 20
+
+
+class RowGroup(NamedTuple):
+    number: int
+    size: int  # in bytes, unpacked
+    first_row: int  # from 1
+
+
+def is_parquet(path: str) -> bool:
+    if path.lower().endswith((".parquet", ".pq", ".parq")):
+        return True
+    size = found.size if (found := storage.stat(path)) else 0
+    return size >= 12 and storage.read(path, 0, 4) == b"PAR1" and storage.read(path, size - 4, 4) == b"PAR1"
+
+
+def column_paths(path: str) -> list[Path]:
+    with _opened(path) as parquet:
+        return list(leaf_paths(parquet.schema_arrow))
+
+
+def row_groups(path: str) -> list[RowGroup]:
+    """Those that have rows."""
+    groups, row = [], 1
+    with _opened(path) as parquet:
+        for number, group in enumerate(map(parquet.metadata.row_group, range(parquet.num_row_groups))):
+            # A column of few distinct values takes far less room in the file than it will in memory.
+            size = max(1, group.total_byte_size, 4 * group.num_rows * group.num_columns)
+            groups += [RowGroup(number, size, row)] * bool(group.num_rows)
+            row += group.num_rows
+    return groups
+
+
+def read_row_group(path: str, group: RowGroup, wanted: Mapping[int, Path]) -> Iterator[Cells]:
+    """The columns keep their types. A row's number stands for its line."""
+    with _opened(path) as parquet:
+        row, names = group.first_row, list({name: None for name, *_ in wanted.values()})
+        rows = parquet.metadata.row_group(group.number).num_rows
+        batch_rows = max(1, min(_BATCH_ROWS, rows * _BATCH_BYTES // group.size))
+        for batch in parquet.iter_batches(batch_rows, [group.number], names, use_threads=False):
+            if twice := [name for name in names if batch.schema.get_field_index(name) < 0]:
+                raise DataError(f"{path} has several columns named {twice[0]!r}")
+            columns = {at: leaf(batch[inner[0]], inner[1:]) for at, inner in wanted.items()}
+            yield Cells(np.arange(row, row + len(batch)), columns, [])
+            row += len(batch)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    import pyarrow.parquet  # slow to import, and seldom needed
+
+    with storage.store_for(path).open(path) as stream:
+        try:
+            yield pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
+        except (pa.ArrowException, OSError) as error:
+            if getattr(error, "errno", None) or isinstance(error, MemoryError):
+                raise
+            raise DataError(f"{path} cannot be read as Parquet: {error}") from error
