@@ -13,6 +13,7 @@ setup(
         # The local runner builds on parts of FnApiRunner that are not public.
         "apache-beam>=2.76,<2.80",
         "cityhash>=0.4.8",
+        "cloudpickle>=3",
         "deflate>=0.9",
         "fastcrc>=0.5",
         "kornia-rs>=0.2,<0.3",

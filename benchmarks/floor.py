@@ -31,7 +31,7 @@ _LARGEST_FILE = {"captchas": 8 << 10}
 
 def converted(workload: str, files: list[bytes]) -> Iterable[bytes | memoryview]:
     if workload == "pages":
-        return [png.decode_stack(list(map(png.Png, files))).reshape(-1).data]
+        return [png.Png(data).samples().reshape(-1).data for data in files]
     if workload == "photos256":
         return [prepare_source(Jpeg(data), Resize((256, 256)))[0] for data in files]
     if workload.endswith("+decode") and list(jpeg_stack.unusable_among(Jpeg(files[0]), files)):

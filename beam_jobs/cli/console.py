@@ -84,7 +84,6 @@ def summary(outcome: "Outcome") -> str:
 
 
 def preview(report: dict[str, Any], contents: list[str], rejects: list[bytes]) -> str:
-    """`contents` are the lines that `inspect` gives for the schema and the sample records."""
     lines = ["Preview of a sample. Nothing was written; counts and vocabularies are the sample's.", *_details(report)]
     lines += ["", *contents, "", "rejects:" if rejects else "rejects: none"]
     return _safe(lines + [f"  {describe_reject(json.loads(line))}" for line in rejects[:_SHOWN]])

@@ -3,16 +3,14 @@
 import argparse
 import dataclasses
 import difflib
-import importlib.util
 import json
-import pathlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
 from transforms.errors import UsageError
 
-from ..framework.options import Flag, Options, flags_of
+from ..framework.options import Flag, Options, flags_of, spell
 
 # Beam's Python side learns of these only from a running job server.
 _FLINK_FLAGS = {
@@ -33,10 +31,30 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
-def parse_flags(name: str, options_type: type[Options], arguments: Sequence[str]) -> tuple[Options, list[str]]:
-    """The job's options, and the flags that are Beam's."""
+def parse_flags(
+    name: str,
+    options_type: type[Options],
+    arguments: Sequence[str],
+    import_beam: Callable[[bool], object] = lambda runs_locally: None,
+) -> tuple[Options, list[str]]:
+    """The job's options, and the flags that are Beam's. Only a flag that is not ours makes this import Beam."""
     flags = flags_of(options_type)
-    ours, beams = _sort_out(arguments, flags)
+    ours, others = _separate(arguments, flags)
+    try:
+        options = _parse_ours(name, options_type, ours)
+    except UsageError:
+        if others:  # a misspelt flag is the likelier cause
+            import_beam(True)
+            _as_beam_flags(others, flags)
+        raise
+    if others:
+        import_beam(options.runs_locally)
+        others = _as_beam_flags(others, flags)
+    return options, others
+
+
+def _parse_ours(name: str, options_type: type[Options], ours: list[str]) -> Options:
+    flags = flags_of(options_type)
     values: dict[str, Any] = {}
     for field, texts in vars(_parser(name, options_type).parse_args(ours)).items():
         flag = flags[field]
@@ -52,11 +70,7 @@ def parse_flags(name: str, options_type: type[Options], arguments: Sequence[str]
                 raise UsageError(f"{spell(field)} {text}: {error}") from None
         if parsed:
             values[field] = tuple(dict.fromkeys(parsed)) if flag.repeated else parsed[0]
-    return options_type(**values), beams
-
-
-def spell(field: str) -> str:
-    return "--" + field.replace("_", "-")
+    return options_type(**values)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -65,33 +79,49 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 
 
 def beam_flag_names() -> set[str]:
-    """Read from Beam's source, since importing Beam would make a usage error wait a second."""
-    package = importlib.util.find_spec("apache_beam")
-    source = pathlib.Path(str(package and package.origin)).with_name("options") / "pipeline_options.py"
-    names = re.findall(r"""['"]--([\w-]+)['"],""", source.read_text("utf-8"))
-    return {name.replace("-", "_") for name in names} | _FLINK_FLAGS
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    names = set(_FLINK_FLAGS)
+
+    class Recorder(argparse.ArgumentParser):
+        def add_argument(self, *spellings: str, **_: Any) -> Any:
+            names.update(spelling.lstrip("-").replace("-", "_") for spelling in spellings)
+
+        add_value_provider_argument = add_argument
+
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(Recorder(add_help=False))  # Beam's documented way to declare options
+    return names
 
 
-def _sort_out(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[list[str], list[str]]:
+def _separate(arguments: Sequence[str], flags: dict[str, Flag]) -> tuple[list[str], list[str]]:
+    """Our flags and all others, each with the values that follow it."""
     fields = {name: name for name in ("help", *flags)} | {a: name for name, f in flags.items() for a in f.aliases}
     ours: list[str] = []
-    beams: list[str] = []
+    others: list[str] = []
     current = ours
     for argument in arguments:
         if argument.startswith("--"):
             typed, equals, value = argument[2:].partition("=")
-            name = typed.replace("-", "_")
-            if name in fields:
-                current, argument = ours, spell(fields[name]) + equals + value
-            elif name in beam_flag_names():
-                current, argument = beams, f"--{name}{equals}{value}"
-            else:
-                hint = suggest(f"--{typed}", [*map(spell, flags), *(f"--{known}" for known in beam_flag_names())])
-                raise UsageError(f"unknown option --{typed}.{hint}")
+            field = fields.get(typed.replace("-", "_"))
+            current, argument = (ours, spell(field) + equals + value) if field else (others, argument)
         elif argument == "-h":
             current = ours
         current.append(argument)
-    return ours, beams
+    return ours, others
+
+
+def _as_beam_flags(arguments: list[str], flags: dict[str, Flag]) -> list[str]:
+    known = beam_flag_names()
+
+    def respell(argument: str) -> str:
+        typed, equals, value = argument[2:].partition("=")
+        if (name := typed.replace("-", "_")) not in known:
+            hint = suggest(f"--{typed}", [*map(spell, flags), *(f"--{name}" for name in known)])
+            raise UsageError(f"unknown option --{typed}.{hint}") from None
+        return f"--{name}{equals}{value}"
+
+    return [respell(argument) if argument.startswith("--") else argument for argument in arguments]
 
 
 def _parser(name: str, options_type: type[Options]) -> Parser:

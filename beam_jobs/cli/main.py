@@ -11,6 +11,8 @@ from transforms import __version__
 from transforms.errors import ShardwrightError, UsageError
 
 from ..jobs import registry
+from ..runners import memory
+from ..runners.local.startup import import_beam
 from .flags import parse_flags, suggest
 
 if TYPE_CHECKING:
@@ -25,10 +27,11 @@ def main(job_type: "type[Job] | None" = None, arguments: Sequence[str] | None = 
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     status = 0
     try:
-        if job_type:
-            run_job(job_type.name, arguments, job_type)
-        else:
-            _dispatch(arguments)
+        with memory.explained():
+            if job_type:
+                run_job(job_type.name, arguments, job_type)
+            else:
+                _dispatch(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os._exit(141)
@@ -43,23 +46,18 @@ def main(job_type: "type[Job] | None" = None, arguments: Sequence[str] | None = 
 
 def run_job(name: str, arguments: Sequence[str], job_type: "type[Job] | None" = None) -> None:
     options_type = job_type.options_type if job_type else registry.options_type(name)
-    options, beam_flags = parse_flags(name, options_type, arguments)
-
-    from ..runners.local.startup import import_beam
-
+    options, beam_flags = parse_flags(name, options_type, arguments, import_beam)
     import_beam(options.runs_locally)
 
-    from ..runners import execute as runner
+    from ..runners.execute import execute, preview
     from . import console
 
     job = (job_type or registry.job_type(name))(options)
     if options.preview:
-        from ..framework.preview import preview
-
-        print(preview(job).text)
+        print(console.preview(*preview(job)))
     else:
         with console.Progress() as progress:
-            outcome = runner.execute(job, beam_flags, progress, owns_process=job_type is None)
+            outcome = execute(job, beam_flags, progress, may_fork=job_type is None)
         print(console.summary(outcome))
 
 

@@ -162,7 +162,7 @@ class Options:
 
     @property
     def runs_locally(self) -> bool:
-        return self.runner.lower() in ("directrunner", "direct")
+        return is_local_runner(self.runner)
 
     def values(self, *roles: Role) -> dict[str, Any]:
         return {name: getattr(self, name) for name, flag in flags_of(type(self)).items() if flag.role in roles}
@@ -179,6 +179,14 @@ class FileOptions(Options):
         None, "NAME=FILE,...", "take splits from lists of file names; others are left out", _split_lists, role="file"
     )
     encoding: str = option("utf-8", "NAME", "the text encoding of lists, label files and class files (default utf-8)")
+
+
+def is_local_runner(name: str) -> bool:
+    return name.lower() in ("directrunner", "direct")
+
+
+def spell(field: str) -> str:
+    return "--" + field.replace("_", "-")
 
 
 def flags_of(options_type: type[Options]) -> dict[str, Flag]:

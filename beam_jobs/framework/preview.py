@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import tempfile
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -18,9 +17,6 @@ from transforms.dataset.manifest import REJECTS, REPORT
 from transforms.dataset.readers.inspection import inspect
 from transforms.hashing import hash_column
 
-from ..cli import console
-from ..runners.execute import check_paths, explained_failures
-from ..runners.local.runner import run_locally
 from .graph import build_graph
 from .job import Job
 
@@ -30,12 +26,12 @@ _RECORDS_SHOWN = 3
 
 class Preview(NamedTuple):
     report: dict[str, Any]
-    text: str
+    contents: list[str]  # the lines that `inspect` gives for the schema and the sample records
+    rejects: list[bytes]
 
 
-def preview(job: Job) -> Preview:
+def preview_graph(pipeline: beam.Pipeline, job: Job, folder: str) -> None:
     count = job.options.preview or 0
-    check_paths(job)
 
     def pick(tables: list[pa.Table]) -> pa.Table:
         table = concat(tables)
@@ -49,12 +45,15 @@ def preview(job: Job) -> Preview:
         picked = tasks | "Pick" >> Each(lambda rows: [pick([as_table(rows)])]) | "Sample" >> Merge(pick)
         return picked | "Budget" >> Each(within_budget)
 
-    with tempfile.TemporaryDirectory(prefix="shardwright-preview-") as folder, explained_failures():
-        sample = copy.copy(job)
-        plain = {"split": None, "stratify": None, "shards": None, "shard_size": None, "compression": None}
-        sample.options = dataclasses.replace(job.options, output=folder, max_rejects=RejectLimit(2**62), **plain)
-        run_locally(lambda pipeline: build_graph(pipeline, sample, thin_tasks, job.options.output), workers=1)
-        report = storage.read_json(storage.join(folder, REPORT))
-        rejects = storage.read(storage.join(folder, REJECTS)).splitlines()
-        contents = inspect([folder], min(count, _RECORDS_SHOWN)).content_lines()
-        return Preview(report, console.preview(report, contents, rejects))
+    sample = copy.copy(job)
+    plain = {"split": None, "stratify": None, "shards": None, "shard_size": None, "compression": None}
+    sample.options = dataclasses.replace(job.options, output=folder, max_rejects=RejectLimit(2**62), **plain)
+    build_graph(pipeline, sample, thin_tasks, job.options.output)
+
+
+def read_preview(job: Job, folder: str) -> Preview:
+    return Preview(
+        storage.read_json(storage.join(folder, REPORT)),
+        inspect([folder], min(job.options.preview or 0, _RECORDS_SHOWN)).content_lines(),
+        storage.read(storage.join(folder, REJECTS)).splitlines(),
+    )

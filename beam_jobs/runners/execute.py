@@ -1,25 +1,21 @@
-"""Runs a job's graph, here or on a cluster, and turns its failure into a message."""
+"""Runs a job's graph, here or on a cluster."""
 
 import contextlib
 import fcntl
 import os
-import re
-import traceback
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from transforms import errors, storage
+from transforms import storage
 from transforms.core.progress import Listener
 from transforms.dataset.manifest import REPORT, RUN, read_manifest, read_own
 from transforms.errors import ShardwrightError, UsageError
 
 from ..framework.graph import build_graph
 from ..framework.job import Job
-from .local.runner import run_locally
-
-# A worker's exception reaches us as text, whatever the runner.
-_OUR_ERROR = re.compile(r"transforms\.errors\.(\w+Error): ((?:(?!\nTraceback ).)*?) \[while running '", re.DOTALL)
-_OS_ERROR = re.compile(r"\b\w+Error: \[Errno \d+\] (.*?) \[while running '")
+from ..framework.preview import Preview, preview_graph, read_preview
+from .failures import explained_failures
 
 
 class Outcome(NamedTuple):
@@ -29,17 +25,15 @@ class Outcome(NamedTuple):
     job_id: str | None = None
 
 
-def execute(
-    job: Job, beam_flags: Sequence[str], listener: Listener | None = None, owns_process: bool = False
-) -> Outcome:
+def execute(job: Job, beam_flags: Sequence[str], listener: Listener | None = None, may_fork: bool = False) -> Outcome:
     options = job.options
     check_paths(job)
     with _locked(options.output), explained_failures():
         before = read_own(storage.join(options.output, RUN))
         if options.runs_locally:
-            run_locally(
-                lambda pipeline: build_graph(pipeline, job), options.workers, beam_flags, listener, owns_process
-            )
+            from .local.runner import run_locally  # a remote run must not depend on Beam's private parts
+
+            run_locally(lambda pipeline: build_graph(pipeline, job), options.workers, beam_flags, listener, may_fork)
         else:
             from .remote import run_remotely
 
@@ -49,6 +43,16 @@ def execute(
         read_manifest(options.output)
         was_up_to_date = before == read_own(storage.join(options.output, RUN))
         return Outcome(options.output, storage.read_json(storage.join(options.output, REPORT)), was_up_to_date)
+
+
+def preview(job: Job) -> Preview:
+    """Runs the job on a sample, in this process and in a temporary folder."""
+    from .local.runner import run_locally
+
+    check_paths(job)
+    with tempfile.TemporaryDirectory(prefix="shardwright-preview-") as folder, explained_failures():
+        run_locally(lambda pipeline: preview_graph(pipeline, job, folder), workers=1)
+        return read_preview(job, folder)
 
 
 def check_paths(job: Job) -> None:
@@ -73,23 +77,6 @@ def _holds_input(job: Job, folder: str) -> bool:
         or any(_holds_input(job, storage.join(folder, name)) for name in page.folders if name != "_work")
         for page in storage.store_for(folder).list_folder(folder)
     )
-
-
-@contextlib.contextmanager
-def explained_failures() -> Iterator[None]:
-    """Leaves only a bug with its traceback."""
-    try:
-        yield
-    except Exception as error:
-        text = "".join(traceback.format_exception(error))
-        if ours := _OUR_ERROR.findall(text):
-            kind, message = ours[-1]
-            raise getattr(errors, kind)(message) from None
-        if system := _OS_ERROR.findall(text):
-            raise ShardwrightError(f"{system[-1]}. Nothing was lost; the same command will go on from here.") from None
-        if re.search(r"^[\w.]*MemoryError\b", text, re.MULTILINE):
-            raise ShardwrightError("out of memory. Try fewer --workers, or more --shards.") from None
-        raise
 
 
 @contextlib.contextmanager

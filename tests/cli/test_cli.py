@@ -73,7 +73,7 @@ def test_no_flag_shadows_one_of_beams_and_each_is_documented(job):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["imags"], *([job, flag] for job in registry.JOBS for flag in ("-h", "--x"))]
+    "arguments", [["--help"], ["imags"], *([job, flag] for job in registry.JOBS for flag in ("-h", "--shards=0"))]
 )
 def test_help_and_usage_errors_load_nothing_heavy(arguments):
     result = python("-X", "importtime", "-m", "beam_jobs", *arguments)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_jobs.runners.execute import explained_failures
+from beam_jobs.runners.failures import explained_failures
 from beam_jobs.runners.local.runner import run_locally
 from transforms import AssignSplits, BalanceClasses, FindDuplicates, as_table
 from transforms.core.split_spec import SplitSpec

@@ -37,9 +37,10 @@ def cli(*arguments, **more):
 
 def run_job(job, **options):
     """`beam_jobs.run` without its child process: quicker, and it sees what a test has patched."""
-    from beam_jobs.api import run_in_process
+    from beam_jobs.api.caller import plain
+    from beam_jobs.api.child import run_in_process
 
-    return run_in_process(job, **options)
+    return run_in_process(job, plain(options))
 
 
 def image_bytes(seed, size=(12, 8), kind="PNG"):

@@ -62,13 +62,13 @@ def _work(graph):
     from apache_beam.portability import python_urns
     from apache_beam.portability.api import beam_runner_api_pb2 as model
 
-    from beam_jobs.runners.local.runner import _Runner
+    from beam_jobs.runners.local.beam_internals.runner import LocalRunner
     from transforms import storage
 
     pipeline = model.Pipeline.FromString(storage.read(graph))
     for environment in pipeline.components.environments.values():
         environment.CopyFrom(model.Environment(urn=python_urns.EMBEDDED_PYTHON, capabilities=environment.capabilities))
-    result = _Runner().run_via_runner_api(pipeline, PipelineOptions([]))
+    result = LocalRunner().run_via_runner_api(pipeline, PipelineOptions([]))
     counters = {}
     for counter in result.metrics().query()["counters"]:
         if counter.key.metric.namespace == "shardwright":

@@ -1,6 +1,7 @@
-"""The inside of a local worker process."""
+"""The inside of a local worker process. Beam is imported late here, so that `import_beam` comes first."""
 
 import collections
+import errno
 import importlib
 import json
 import logging
@@ -10,46 +11,57 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from typing import Any, NoReturn, TextIO
+from typing import NoReturn, TextIO
 
-import pyarrow as pa
-from apache_beam.portability.api import beam_fn_api_pb2
-from apache_beam.runners.worker.bundle_processor import BundleProcessor
-from apache_beam.runners.worker.sdk_worker import SdkHarness
-
-from transforms.core import progress
-from transforms.core.escaping import encodable
-
-from .shortcuts import shortcuts
+from .. import memory
+from .startup import import_beam
 
 _REPORT_SECONDS = 0.2
 # Libraries load these on first use. A worker has time for them while the runner builds the graph.
 _NEEDED_LATER = ("grpc._channel", "numpy.ma", "pyarrow.acero")
 
 
-def serve(orders: int, events: int) -> NoReturn:
-    """`orders` is a pipe that brings the socket's folder and then our id; `events` one that takes progress."""
+def main(commands: str, events: str) -> NoReturn:
+    """The start of a worker that was not forked."""
+    import_beam(runs_locally=True)
+    serve(int(commands), int(events))
+
+
+def serve(commands: int, events: int) -> NoReturn:
+    """Reads the socket's folder and then its id from the pipe `commands`, and writes progress to the pipe `events`."""
+    import pyarrow as pa
+
+    from transforms.core import progress
+
+    from .beam_internals.harness import run_harness
+
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the runner hears it too, and ends us
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for name in ("apache_beam", "grpc"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
+        threading.excepthook = lambda failure: _exit_if_out_of_memory(failure.exc_value)
         pa.set_cpu_count(1)  # each core has a worker of its own
         progress.listener = _Reporter(events)
-        BundleProcessor.monitoring_infos = lambda _: []  # nothing reads Beam's metrics, which are slow to gather
         for name in _NEEDED_LATER:
             importlib.import_module(name)
-        lines = open(orders)  # noqa: SIM115  (open for as long as the process lives)
+        lines = open(commands)  # noqa: SIM115  (open for as long as the process lives)
         folder, worker_id = json.loads(lines.readline()), lines.readline()
         watchdog = threading.Thread(target=_end_with_runner, args=(lines, folder))
         watchdog.start()
         if worker_id:
-            with shortcuts():
-                _QuietHarness(f"unix:{folder}/socket", worker_id=json.loads(worker_id)).run()
+            run_harness(f"unix:{folder}/socket", json.loads(worker_id))
         watchdog.join()
+    except Exception as error:
+        _exit_if_out_of_memory(error)
     finally:
         os._exit(1)
+
+
+def _exit_if_out_of_memory(error: BaseException | None) -> None:
+    """The runner would wait for ever for a thread that is gone. It hears of other failures by itself."""
+    if memory.ran_out("".join(traceback.format_exception(error))):
+        os._exit(errno.ENOMEM)
 
 
 class _Reporter:
@@ -67,23 +79,8 @@ class _Reporter:
             self._sent_at[phase] = time.monotonic() if done else 0
 
 
-def _end_with_runner(orders: TextIO, folder: str) -> NoReturn:
+def _end_with_runner(commands: TextIO, folder: str) -> NoReturn:
     """The pipe closes when the runner ends, however it ends."""
-    orders.read()
+    commands.read()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
-
-
-class _QuietHarness(SdkHarness):
-    """Sends an error to the runner without also printing its traceback."""
-
-    def _execute(self, task: Callable[[], Any], request: Any) -> None:
-        def attempt() -> Any:
-            try:
-                return task()
-            except Exception:
-                return beam_fn_api_pb2.InstructionResponse(
-                    instruction_id=request.instruction_id, error=encodable(traceback.format_exc())
-                )
-
-        super()._execute(attempt, request)

@@ -14,7 +14,7 @@ from transforms.errors import ShardwrightError, UsageError
 
 from ...framework.graph import build_graph
 from ...framework.job import Job
-from ..execute import explained_failures
+from ..failures import explained_failures
 from . import dataflow, portable
 from .shared_output import SharedOutput
 from .worker_package import build_wheel

@@ -10,19 +10,20 @@ from typing import Any
 
 import grpc
 from apache_beam.options.pipeline_options import FlinkRunnerOptions, JobServerOptions, PipelineOptions, PortableOptions
-from apache_beam.runners.portability.flink_runner import MAGIC_HOST_NAMES
 
 from transforms.errors import UsageError
 
 from ...framework.job import Job
-from ..local.runner import quiet_beam
+from ..failures import quiet_beam
+
+_EMBEDDED_FLINK = ("[local]", "[auto]")  # values of --flink_master that start Flink inside the job server
 
 
 def prepare(runner: Any, job: Job, options: PipelineOptions, cleanup: contextlib.ExitStack) -> None:
     if type(runner).__name__ == "FlinkRunner":
         _check_flink(options)
         portable = options.view_as(PortableOptions)
-        if options.view_as(FlinkRunnerOptions).flink_master in MAGIC_HOST_NAMES and not portable.environment_type:
+        if options.view_as(FlinkRunnerOptions).flink_master in _EMBEDDED_FLINK and not portable.environment_type:
             portable.environment_type = "LOOPBACK"  # as Beam would, but only later
     if job.options.no_wait and (shares_our_process(options) or _starts_job_server(options)):
         raise UsageError("--no-wait needs a job server (--job_endpoint) and workers that outlive this command")

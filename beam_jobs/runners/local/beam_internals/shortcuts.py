@@ -25,20 +25,20 @@ class _Tracker(statesampler.StateSampler):
         self.finished = True
 
 
-def _once_for_each_method(study: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _once_for_each_method(inspect: Callable[[Any], Any]) -> Callable[[Any], Any]:
     """Beam reads the signature or the source of the same few DoFn methods some thousands of times."""
     known: dict[Any, Any] = {}
 
-    @functools.wraps(study)
-    def recall(function: Any) -> Any:
+    @functools.wraps(inspect)
+    def cached(function: Any) -> Any:
         shared = getattr(function, "__func__", None)
         if shared is None:
-            return study(function)
+            return inspect(function)
         if shared not in known:
-            known[shared] = study(function)
+            known[shared] = inspect(function)
         return known[shared]
 
-    return recall
+    return cached
 
 
 _REPLACEMENTS: dict[tuple[Any, str], Any] = {
@@ -56,5 +56,5 @@ def shortcuts() -> Iterator[None]:
     try:
         yield
     finally:
-        for place, beams in _ORIGINALS.items():
-            setattr(*place, beams)
+        for place, original in _ORIGINALS.items():
+            setattr(*place, original)
