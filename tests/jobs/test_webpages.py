@@ -170,8 +170,8 @@ def test_bad_pages_are_rejects_with_their_lines(convert, monkeypatch):
     lines[4], lines[17] = lines[4][:30], json.dumps({"id": 17, "url": "x.example"})
     lines[20], lines[29] = json.dumps(page("x.example", relatives=[{"url": "y.example"}])), "7"
     files = {"A/0.jsonl": "\n".join(lines), "A/cut.json": json.dumps(many("b", 2))[:-1], "loose.json": "{}"}
-    files |= {"A/empty.json": "", "A/none.json": "[]", "B/0.json": many("c", 1), "A/not.json.gz": "text"}
-    output = convert(files, max_rejects=9, categories="A")
+    files |= {"A/empty.json": "", "A/none.json": "[]", "B/0.json": many("c", 3), "A/not.json.gz": "text"}
+    output = convert(files, max_rejects=11, categories="A", salvage=True)
     assert [(reject["source"], reject["line"], reject["reason"]) for reject in read_rejects(output)] == [
         ("A/0.jsonl", 5, "bad_json"),
         ("A/0.jsonl", 18, "missing_field"),
@@ -180,8 +180,8 @@ def test_bad_pages_are_rejects_with_their_lines(convert, monkeypatch):
         ("A/cut.json", 1, "truncated"),
         ("A/empty.json", None, "empty"),
         ("A/not.json.gz", None, "bad_gzip"),
-        ("B/0.json", None, "unknown_label"),
-        ("loose.json", None, "no_category"),
+        *[("B/0.json", 1, "unknown_label")] * 3,
+        ("loose.json", 1, "no_category"),
     ]
     assert len(read_examples(output)) == 28
 
@@ -190,6 +190,7 @@ def test_bad_pages_are_rejects_with_their_lines(convert, monkeypatch):
     ("files", "options", "error", "message"),
     [
         ({"A/0.json": '[{"url": "é"}]'.encode("cp1252")}, {}, DataError, "--encoding"),
+        ({"A/0.json": json.dumps(many("a", 9))[:-40]}, {"max_rejects": 99}, DataError, "cannot be counted.*--salvage"),
         ({"A/0.json": "[{}]".encode("utf-16-le")}, {}, DataError, "--encoding"),
         ({"in/A/0.json": many("a", 1), "in/B/0.json": many("b", 1)}, {}, DataError, "use --input .*/in"),
         ({"A/0.json": many("a", 1)}, {"directory": '{"Z": []}'}, DataError, "shares no category"),

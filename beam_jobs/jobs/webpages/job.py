@@ -56,7 +56,7 @@ class WebpagesJob(FileJob[WebpagesOptions]):
 
     def scan(self, tasks: pa.Table, context: Context, findings: Findings) -> pa.Table | None:
         options = self.options
-        if not (scanned := list(scan_pages(tasks, context, options.encoding, findings))):
+        if not (scanned := list(scan_pages(tasks, context, options.encoding, findings, options.salvage))):
             return None
         pages, blobs, identities, tokens, unknown = zip(*scanned, strict=True)
         rows, names, urls, contents, relatives = zip(*pages, strict=True)

@@ -25,6 +25,7 @@ class WebpagesOptions(FileOptions):
     )
     html_len: int = option(256, "N", "tokens to keep of each page (default 256)", whole_number(1))
     max_relatives: int = option(20, "N", "relatives to keep of each kind (default 20)", whole_number(0))
+    salvage: bool = option(False, None, "go on past a cut or damaged file, and count its lost pages as one reject")
 
     def __post_init__(self) -> None:
         super().__post_init__()

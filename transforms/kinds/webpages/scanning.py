@@ -57,7 +57,9 @@ class Scanned(NamedTuple):
     unknown: int
 
 
-def scan_pages(tasks: pa.Table, context: Context, encoding: str, findings: Findings) -> Iterator[Scanned]:
+def scan_pages(
+    tasks: pa.Table, context: Context, encoding: str, findings: Findings, salvage: bool = False
+) -> Iterator[Scanned]:
     pending: list[tuple[Page, int, int]] = []
     texts: list[str] = []
 
@@ -71,7 +73,7 @@ def scan_pages(tasks: pa.Table, context: Context, encoding: str, findings: Findi
         pending.clear()
         texts.clear()
 
-    for row, line, value in read_tasks(tasks, encoding):
+    for row, line, value in read_tasks(tasks, encoding, salvage):
         try:
             page, text, markup = _page(row, value, context.html_len)
             wanted = markup[: _texts_needed(page, context.directory, context.max_relatives)]
