@@ -1,15 +1,28 @@
-"""The options of the jobs that store encoded images."""
+"""The options of the jobs that read images."""
 
 import dataclasses
 
 from transforms.errors import UsageError
 from transforms.formats.images.sizing import MODES, Mode, Resize, parse_size
+from transforms.formats.images.tones import ALPHAS, Alpha, Bits, Tones, parse_bits
 
 from .options import FileOptions, one_of, option, whole_number
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ImageFileOptions(FileOptions):
+class ToneOptions(FileOptions):
+    bits: Bits | None = option(None, "N|keep", "how many bits of 16-bit images are in use; keep stores all", parse_bits)
+    alpha: Alpha | None = option(
+        None, "|".join(ALPHAS), "the background under transparency (default white), or drop it", one_of(*ALPHAS)
+    )
+
+    @property
+    def tones(self) -> Tones:
+        return Tones(self.bits, self.alpha)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ImageFileOptions(ToneOptions):
     resize: tuple[int, int] | None = option(None, "WxH", "resize every image, anti-aliased", parse_size)
     resize_mode: Mode = option("stretch", "|".join(MODES), "how to fit that size (default stretch)", one_of(*MODES))
     max_side: int | None = option(None, "N", "shrink images whose longer side is over N", whole_number(1))

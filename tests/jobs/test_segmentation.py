@@ -168,15 +168,6 @@ def test_a_changed_class_file_outdates_the_data_set(build, streets):
         build("segmentation", streets[0], resize="6x6", output=output)
 
 
-def test_an_object_marked_255_is_not_taken_for_void(build, tmp_path):
-    put_images(tmp_path / "in", ["a.jpg"])
-    Image.fromarray(np.eye(8, 12, dtype=np.uint8) * 255).save(tmp_path / "in/a.png")
-    with pytest.raises(DataError, match="only 0 and 255"):
-        build("segmentation", tmp_path / "in")
-    output = build("segmentation", tmp_path / "in", class_file=put(tmp_path / "c.txt", "background,0\nobject,255"))
-    assert stored_ids(output) == {"a.jpg": np.eye(8, 12).tolist()}
-
-
 def test_palettes_that_disagree_need_class_colours(build, tmp_path):
     put_images(tmp_path / "in", ["a.jpg", "b.jpg"])
     ids = np.arange(96, dtype=np.uint8).reshape(8, 12) % 3
@@ -220,18 +211,6 @@ def test_inputs_may_be_the_splits(build, tmp_path):
         put_pairs(tmp_path / name, {f"images/{name}.jpg": f"masks/{name}.png"})
     output = build("segmentation", [tmp_path / "train", tmp_path / "val"])
     assert keys_by_split(output) == {"train": {"images/train.jpg"}, "val": {"images/val.jpg"}}
-
-
-def test_255_is_void_only_where_it_mostly_borders_objects(build, tmp_path):
-    def convert(*values, **options):
-        put_images(tmp_path / "in", [f"{n}.jpg" for n in range(len(values))])
-        for n, own in enumerate(values):
-            Image.fromarray(np.resize(np.array(own, np.uint8), (8, 12))).save(tmp_path / f"in/{n}.png")
-        return stored_ids(build("segmentation", tmp_path / "in", **options))
-
-    with pytest.raises(DataError, match=r"2 of the masks, such as 1\.png, hold only 0 and 255"):
-        convert([0, 1], [0, 255], [0, 255], resize="12x12", resize_mode="pad")  # padding is no border
-    assert convert([0, 1, 255], [0, 2, 255], [0, 255])["2.jpg"][0][:2] == [0, 255]
 
 
 @pytest.mark.real_data

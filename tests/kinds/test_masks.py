@@ -10,8 +10,9 @@ from tests.support import prepare_image
 from transforms.errors import DataError, Unusable, UsageError
 from transforms.formats.images.prepare import open_image
 from transforms.formats.images.sizing import Resize
-from transforms.kinds.masks.align import align_mask
+from transforms.kinds.masks.align import align_masks, upright_mask
 from transforms.kinds.masks.classes import Classes, read_classes
+from transforms.kinds.masks.options import MaskOptions
 
 NAMES = ("Road", "Traffic light", "Void", "Sky")
 COLOURS = ((128, 64, 128), (0, 64, 64), (0, 0, 0), (128, 128, 128))
@@ -35,13 +36,15 @@ def paletted(indices, colours):
     return image
 
 
-def convert(mask, classes=CLASSES, image=None, **options):
+def convert(mask, classes=CLASSES, image=None, resize=None, drawn_on=None):
     """The stored ids as Pillow reads them, and the count of unknown pixels."""
-    result = align_mask(mask, open_image(image or mask), classes, **options)
+    source = open_image(image or mask)
+    read = upright_mask(mask, source, classes, drawn_on)
+    result = align_masks([read], source, classes, resize)
     ids = np.asarray(Image.open(io.BytesIO(result.png)))
     assert ids.shape == (result.height, result.width)
     assert np.array_equal(result.counts, np.bincount(ids.ravel(), minlength=256))
-    return ids, result.unknown
+    return ids, read.reading.unknown
 
 
 def reason_for(*arguments, **options):
@@ -54,7 +57,7 @@ def reason_for(*arguments, **options):
 def classes_from(tmp_path):
     def read(text, **options):
         (tmp_path / "classes.csv").write_bytes(text.encode())
-        return read_classes(str(tmp_path / "classes.csv"), **options)
+        return read_classes(str(tmp_path / "classes.csv"), MaskOptions(**options))
 
     return read
 
@@ -187,8 +190,6 @@ def test_masks_that_cannot_be_trusted_are_refused():
     assert reason_for(saved(PAINTED + 1)) == "unknown_colours"
     assert reason_for(saved(paletted(IDS, np.array(COLOURS) + 1))) == "unknown_colours"
     assert reason_for(saved(IDS.astype(np.uint16) * 100), Classes()) == "unknown_colours"
-    soft = Image.fromarray(np.pad(np.full((9, 9), 255, np.uint8), 20)).rotate(20, Image.Resampling.BILINEAR)
-    assert reason_for(saved(soft), Classes()) == "blended_mask"
     assert reason_for(saved(PAINTED), Classes()) == "no_class_colours"
     assert reason_for(saved(PAINTED, "JPEG")) == reason_for(saved(PAINTED, "WEBP")) == "lossy_mask"
     assert reason_for(saved(PAINTED), image=saved(PAINTED[1:])) == "size_mismatch"

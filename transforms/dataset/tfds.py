@@ -52,7 +52,7 @@ def _connector(feature: Feature) -> dict[str, Any]:
     if not feature.shape:
         if feature.content in ("image", "mask"):
             shape = (*(feature.decoded_shape[:2] or (None, None)), channels_of(feature))
-            return _feature("image_feature.Image", image={"shape": _shape(shape), "dtype": "uint8"})
+            return _feature("image_feature.Image", image={"shape": _shape(shape), "dtype": feature.decoded_dtype})
         if feature.content == "text":
             return _feature("text_feature.Text", text={})
         if feature.content == "array" and feature.decoded_shape.count(None) < 2:

@@ -13,6 +13,7 @@ from transforms.core.contents import Contents
 from transforms.core.regroup import Collect, Each, Merge
 from transforms.dataset.example import Columns
 from transforms.formats.images.formats import is_image
+from transforms.kinds.images.conversions import conversion_columns
 from transforms.kinds.images.convert import convert_images
 from transforms.kinds.images.describe import ImageTotals, Labeling, describe
 from transforms.kinds.labels.ids import LabelIds, read_fixed_ids, reject_unknown, tokens_in
@@ -61,12 +62,13 @@ class ImagesJob(FileJob[ImagesOptions]):
         return files
 
     def scan(self, tasks: pa.Table, context: Labeling, findings: Findings) -> pa.Table | None:
-        usable, images = convert_images(tasks, findings, self.options.resizing, not self.options.no_verify)
+        options = self.options
+        usable, images = convert_images(tasks, findings, options.resizing, not options.no_verify, options.tones)
         if not images:
             return None
-        contents, blobs, sizes, reasons = zip(*images, strict=True)
+        contents, blobs, sizes, reasons, losses = zip(*images, strict=True)
         image, (width, height) = blob_column(blobs), np.array(sizes, np.int32).T
-        own = {"image": image, "width": width, "height": height, "converted": pa.array(reasons, pa.string())}
+        own = {"image": image, "width": width, "height": height, **conversion_columns(reasons, losses)}
         return self.examples(usable, contents, image.field("length"), **own)
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
@@ -77,7 +79,7 @@ class ImagesJob(FileJob[ImagesOptions]):
             return [pa.table({"token": pa.array(seen, pa.string())})]
 
         def contents(totals: ImageTotals, vocabulary: Any, found: Parcel[Labeling]) -> list[Contents]:
-            return [describe(totals, vocabulary, found.value)]
+            return [totals.conversions.added_to(describe(totals, vocabulary, found.value), self.options.tones)]
 
         vocabulary = examples | "Tokens" >> Each(tokens, labeling) | BuildVocabulary("sorted")
         return (

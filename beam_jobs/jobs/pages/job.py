@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 from transforms import columns as col
 from transforms.blobs import blob_column, read_blobs
 from transforms.core.contents import Contents
-from transforms.core.regroup import Collect, Each, PartitionBy
+from transforms.core.regroup import Collect, Each, Merge, PartitionBy
 from transforms.core.schema import Feature, Schema
 from transforms.dataset.example import Columns, Encoded, encode_features
 from transforms.formats.images import png
 from transforms.formats.images.formats import is_image
 from transforms.formats.images.sizing import Resize
+from transforms.kinds.images.conversions import Conversions, conversion_columns
 from transforms.kinds.pages.convert import convert_pages
 from transforms.kinds.pages.documents import check_whole_documents, if_given, likely_splits, with_given_splits
 from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
@@ -51,16 +52,28 @@ class PagesJob(FileJob[PagesOptions]):
 
     def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
         width, height = self.options.resize
-        usable, results = convert_pages(tasks, findings, Resize((width, height), self.options.resize_mode))
+        resize = Resize((width, height), self.options.resize_mode)
+        usable, results = convert_pages(tasks, findings, resize, self.options.tones)
         if not results:
             return None
-        contents, blobs = zip(*results, strict=True)
-        return self.examples(usable, contents, width * height, image=blob_column(blobs))
+        contents, blobs, losses = zip(*results, strict=True)
+        own = conversion_columns([None] * len(losses), losses)
+        return self.examples(usable, contents, width * height, image=blob_column(blobs), **own)
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
         documents = examples | "IfGiven" >> Each(if_given) | PartitionBy(col.GROUP, spool=run.spool)
         checked = documents | "Check" >> Each(check_whole_documents, bool(self.options.split_list))
-        return super().fit(examples, run) | "IfWhole" >> Each(lambda found, _: [found], beam.pvalue.AsList(checked))
+
+        def contents(conversions: Conversions, _: list[bool]) -> list[Contents[Encoded]]:
+            conversions.refuse_further_pages()
+            return [conversions.added_to(self.describe(None), self.options.tones, can_keep_bits=False)]
+
+        return (
+            examples
+            | "Count" >> Each(lambda batch: [Conversions.of(batch.table)])
+            | "Total" >> Merge(Conversions.merge)
+            | "Describe" >> Each(contents, beam.pvalue.AsList(checked))
+        )
 
     def describe(self, context: None) -> Contents[Encoded]:
         width, height = self.options.resize

@@ -6,7 +6,8 @@ import re
 from transforms.errors import UsageError
 from transforms.formats.images.sizing import MODES, Mode, parse_size
 
-from ...framework.options import FileOptions, one_of, option, regex, whole_number
+from ...framework.image_options import ToneOptions
+from ...framework.options import one_of, option, regex, whole_number
 
 _DOC_DOT_NUMBER = r"^(?P<document>.+)\.(?P<page>\d+)\.\w+$"
 
@@ -26,7 +27,7 @@ def _cap(text: str) -> int | str:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class PagesOptions(FileOptions):
+class PagesOptions(ToneOptions):
     """Turns scanned pages, named DOC.NNN.png, into grey pixels with label 0 for a first page and 1 for any other."""
 
     page_regex: str = option(
@@ -41,6 +42,8 @@ class PagesOptions(FileOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.bits == "keep":
+            raise UsageError("pages stores 8 bits a pixel; give --bits the number of bits in use, such as 12")
         if self.group_by == "document":
             object.__setattr__(self, "group_by", None)
         if self.group_by == "label":

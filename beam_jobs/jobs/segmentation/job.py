@@ -37,7 +37,7 @@ class SegmentationJob(FileJob[SegmentationOptions]):
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
         listed = beam.pvalue.AsList(files | "FindClassFiles" >> Each(lambda batch: [class_files(batch.table)]))
-        given = self.options.class_file, self.options.void, self.options.encoding
+        given = self.options.class_file, self.options.mask_options, self.options.encoding
         return start | "ReadClasses" >> Each(lambda _, tables: [find_classes(tables, *given)], listed)
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
@@ -58,7 +58,7 @@ class SegmentationJob(FileJob[SegmentationOptions]):
             findings,
             resize=options.resizing,
             verify=not options.no_verify,
-            to_tree=options.format == "png",
+            tones=options.tones,
             drawn_on=options.masks_drawn_on,
         )
         if not pairs:
@@ -74,7 +74,7 @@ class SegmentationJob(FileJob[SegmentationOptions]):
             examples
             | "Count" >> Each(lambda batch: [MaskTotals.of(batch.table)])
             | "Total" >> Merge(MaskTotals.merge)
-            | "Describe" >> Each(lambda totals, classes: [describe(totals, classes.value, bool(options.void))], context)
+            | "Describe" >> Each(lambda totals, classes: [describe(totals, classes.value, options.tones)], context)
         )
 
     def encode(self, examples: pa.Table, contents: Contents) -> Columns:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from transforms.core.settings import DEFAULT_TEMPLATE
 from transforms.errors import UsageError
+from transforms.kinds.masks.options import MaskOptions, parse_mask_values, parse_threshold
 
 from ...framework.image_options import ImageFileOptions
 from ...framework.options import one_of, option, path
@@ -25,7 +26,16 @@ class SegmentationOptions(ImageFileOptions):
     class_file: str | None = option(
         None, "FILE", "class names and colours (default: class_dict.csv or label_colors.txt)", path, role="file"
     )
-    void: str | None = option(None, "NAME|N", "the class or value for unknown pixels (default: Void, or else 255)")
+    void: str | None = option(
+        None, "NAME|N", "the class or pixel value that means no class (default: Void, or else 255)"
+    )
+    mask_values: tuple[int, ...] | Literal["ids"] | None = option(
+        None, "V,V...|ids", "each class's pixel value, such as 0,128,255; or ids, if they are ids", parse_mask_values
+    )
+    mask_threshold: int | None = option(
+        None, "N", "cut every mask in two: pixels of brightness N or more are the object", parse_threshold
+    )
+    white_class: str | None = option(None, "NAME|N", "the class of white, in masks that are only black and white")
     masks_drawn_on: Literal["upright", "stored"] | None = option(
         None, "upright|stored", "how the masks' author saw images with an EXIF rotation", one_of("upright", "stored")
     )
@@ -50,3 +60,7 @@ class SegmentationOptions(ImageFileOptions):
         if self.masks in self.input:
             raise UsageError("--masks names the input folder; leave it out if images and masks lie side by side")
         super().__post_init__()
+
+    @property
+    def mask_options(self) -> MaskOptions:
+        return MaskOptions(self.void, self.mask_values, self.mask_threshold, self.white_class)

@@ -20,8 +20,9 @@ def decode_image(feature: Feature, data: bytes) -> np.ndarray:
     """(height, width, channels), for an image or a mask. Raises Unusable."""
     from ...formats.images.pixels import to_grey
     from ...formats.images.prepare import open_image
+    from ...formats.images.tones import Tones
 
-    pixels = open_image(data).decode()
+    pixels = open_image(data).decode(1, Tones("keep" if feature.decoded_dtype == "uint16" else 16, "white"))
     if channels_of(feature) == 1:
         pixels = to_grey(pixels)[..., None]
     elif pixels.ndim == 2:

@@ -81,13 +81,14 @@ class Parsing:
             if shape and shape.count(None) < 2:
                 value = tf.reshape(value, [-1 if size is None else size for size in (*data.shape, *shape)])
         else:
-            value = tf.io.decode_image(data, channels_of(feature), expand_animations=False)
+            dtype = tf.as_dtype(feature.decoded_dtype)
+            value = tf.io.decode_image(data, channels_of(feature), dtype, expand_animations=False)
             value.set_shape([*(shape[:2] or (None, None)), channels_of(feature)])
         if self._image_size is None or not is_picture(feature):
             return value
         if feature.content == "mask":
             return tf.image.resize(value, self._image_size, "nearest")
-        return tf.cast(tf.round(tf.image.resize(value, self._image_size, antialias=True)), tf.uint8)
+        return tf.cast(tf.round(tf.image.resize(value, self._image_size, antialias=True)), value.dtype)
 
     def _filler(self, name: str, dtype: Any) -> Any:
         [feature] = (feature for feature in self._features if feature.name == name)

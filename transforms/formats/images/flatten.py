@@ -58,6 +58,7 @@ def _judge_contrast(samples: np.ndarray, losses: Losses) -> None:
     low, high = _span(samples)
     losses.bits_used = max(1, high.bit_length())
     losses.faint = low < high and (high < _FAINT_PEAK or high - low < _FAINT_SPAN)
+    losses.narrow = losses.faint and (high - low) * 8 < high
     losses.blank_by_bits = low < high and int(samples.min()) >> 8 == int(samples.max()) >> 8
 
 

@@ -10,11 +10,12 @@ from ...formats.images.jpeg import Jpeg
 from ...formats.images.jpeg_stack import unusable_among
 from ...formats.images.prepare import open_image, prepare_source
 from ...formats.images.sizing import Resize, Size
+from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, scan_files
 
-# The file's hash, the bytes to store, their size in pixels, and why they were converted.
-Image = tuple[int, Blob, Size, str | None]
+# The file's hash, the bytes to store, their size in pixels, why they were converted, and what that cost.
+Image = tuple[int, Blob, Size, str | None, Losses | None]
 
 
 @dataclasses.dataclass
@@ -28,7 +29,7 @@ class _Family:
 
 
 def convert_images(
-    tasks: pa.Table, findings: Findings, resize: Resize | None, verify: bool
+    tasks: pa.Table, findings: Findings, resize: Resize | None, verify: bool, tones: Tones
 ) -> tuple[pa.Table, list[Image]]:
     """The usable tasks and their results."""
     families: dict[bytes, _Family] = {}
@@ -40,16 +41,16 @@ def convert_images(
         # Reading a header takes a good part of a small file's time, and it is most often the last file's.
         if not (family and data.startswith(family.model.header)):
             source = open_image(data)
-            stored, reason = prepare_source(source, resize, verify and not isinstance(source, Jpeg))
+            stored, reason = prepare_source(source, resize, verify and not isinstance(source, Jpeg), tones)
             if reason:
-                return content, findings.store(stored), open_image(stored).upright_size, reason
+                return content, findings.store(stored), open_image(stored).upright_size, reason, source.losses
             if not isinstance(source, Jpeg):
-                return content, (path, 0, len(data), content), source.upright_size, None
+                return content, (path, 0, len(data), content), source.upright_size, None, source.losses
             family = families.setdefault(source.header, _Family(source, source.upright_size))
         if verify:
             family.paths.append(path)
             family.files.append(data)
-        return content, (path, 0, len(data), content), family.size, None
+        return content, (path, 0, len(data), content), family.size, None, None
 
     usable, images = scan_files(tasks, findings, convert)
     problems = {

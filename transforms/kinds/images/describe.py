@@ -17,6 +17,7 @@ from ...stages.fit.vocabulary import Vocabulary
 from ...stages.split.assign import in_split
 from ..labels.ids import FIELD, FixedIds, LabelIds, class_order, tokens_in
 from ..labels.labeler import Labeler
+from .conversions import Conversions
 
 _SAMPLES = 4
 
@@ -41,7 +42,7 @@ class ImageTotals(NamedTuple):
     sizes: set[tuple[int, int]]  # two are enough to know that they vary
     longest_label: int
     unlabeled: int
-    converted: Counter[str]
+    conversions: Conversions
     samples: list[tuple[int, str, str]]  # id, source, label
 
     @property
@@ -53,13 +54,12 @@ class ImageTotals(NamedTuple):
         labeled = col.only(table, col.ID, col.SOURCE, col.LABEL, col.SPLIT).filter(table[col.LABEL].is_valid())
         names = table[col.SPLIT].combine_chunks().dictionary.to_pylist()
         first = labeled.take(pc.bottom_k_unstable(labeled[col.ID].combine_chunks(), _SAMPLES)).to_pylist()
-        reasons, counts = table["converted"].drop_null().value_counts().flatten()
         return ImageTotals(
             {name: set(tokens_in(in_split(labeled, name)[col.LABEL], by_character)) for name in names},
             {(pick(table["height"]).as_py(), pick(table["width"]).as_py()) for pick in (pc.min, pc.max)},
             pc.max(pc.utf8_length(labeled[col.LABEL])).as_py() or 0,
             len(table) - len(labeled),
-            Counter(dict(zip(reasons.to_pylist(), counts.to_pylist(), strict=True))),
+            Conversions.of(table),
             [(row[col.ID], name_text(row[col.SOURCE]), row[col.LABEL]) for row in first],
         )
 
@@ -74,7 +74,7 @@ class ImageTotals(NamedTuple):
             set(sorted(set().union(*(part.sizes for part in parts)))[:2]),
             max(part.longest_label for part in parts),
             sum(part.unlabeled for part in parts),
-            sum((part.converted for part in parts), Counter()),
+            Conversions.merge([part.conversions for part in parts]),
             sorted(sample for part in parts for sample in part.samples)[:_SAMPLES],
         )
 
@@ -101,10 +101,7 @@ def describe(totals: ImageTotals, seen: Vocabulary, labeling: Labeling) -> Conte
     notes += [] if by_character or labeling.labeler.options.preview else _doubts(totals, found)
     if totals.unlabeled:
         notes.append(f"unlabeled test images: {totals.unlabeled:,}")
-    converted = dict(sorted(totals.converted.items()))
-    if converted:
-        notes.append("converted: " + ", ".join(f"{count:,} {reason}" for reason, count in converted.items()))
-    report = {"labels_from": source, "unlabeled": totals.unlabeled, "converted": converted}
+    report = {"labels_from": source, "unlabeled": totals.unlabeled}
     return Contents(
         schema,
         {FIELD: tokens},

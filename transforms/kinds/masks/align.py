@@ -1,5 +1,6 @@
 """An image and its mask, converted together so that they stay aligned."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from ...formats.images.pixels import resized_nearest, upright
 from ...formats.images.prepare import open_image
 from ...formats.images.sizing import Resize
 from ...formats.images.source import Source
-from .classes import IGNORE, Classes
-from .ids import count_ids, read_mask
+from .classes import Classes
+from .ids import Mask, count_ids, read_mask
 
 DrawnOn = Literal["upright", "stored"]
 
@@ -21,27 +22,41 @@ class AlignedMask(NamedTuple):
     width: int
     height: int
     counts: np.ndarray  # pixels of each id, as stored
-    unknown: int  # pixels of the file that matched no class
-    legend: list[int]  # as in Mask
-    beside_255: bool | None  # whether the file has an id above 0 as well as 255; None if it has no 255
+    overlap: int  # pixels to which merged masks gave different classes
 
 
-def align_mask(
-    data: bytes, image: Source, classes: Classes, resize: Resize | None = None, drawn_on: DrawnOn | None = None
-) -> AlignedMask:
-    """The mask for what `prepare_source(image, resize)` stores. Raises Unusable.
+def upright_mask(data: bytes, image: Source, classes: Classes, drawn_on: DrawnOn | None = None) -> Mask:
+    """One mask file, turned to lie on the upright image. Raises Unusable.
 
     `drawn_on` says whether the masks' author saw the images turned by their EXIF orientation, where sizes cannot tell.
     """
     source = open_image(data)
     orientation = _orientation(source, image, drawn_on)
-    ids, counts, unknown, legend = read_mask(source, classes)
-    beside_255 = bool(counts[1:IGNORE].any()) if counts[IGNORE] > unknown else None
-    ids = upright(ids, orientation)
+    mask = read_mask(source, classes)
+    image.losses.further_pages = max(image.losses.further_pages, source.losses.further_pages)  # of the pair
+    return mask._replace(ids=upright(mask.ids, orientation))
+
+
+def align_masks(masks: Sequence[Mask], image: Source, classes: Classes, resize: Resize | None = None) -> AlignedMask:
+    """The mask for what `prepare_source(image, resize)` stores. Several are merged, and none gives an empty one."""
+    ids, overlap = (masks[0].ids, 0) if len(masks) == 1 else _merged(masks, image, classes)
     if placement := resize and resize.placement(*image.upright_size):
         ids = resized_nearest(ids, placement, fill=classes.void)
-        counts = count_ids(ids)
-    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, unknown, legend, beside_255)
+    counts = masks[0].counts if len(masks) == 1 and not placement else count_ids(ids)
+    return AlignedMask(png.encode(ids), ids.shape[1], ids.shape[0], counts, overlap)
+
+
+def _merged(masks: Sequence[Mask], image: Source, classes: Classes) -> tuple[np.ndarray, int]:
+    """An object covers void, and void covers background. Where objects overlap, the later mask wins."""
+    ids = np.full(image.upright_size[::-1], classes.background, np.uint8)
+    has_object, is_disputed = np.zeros((2, *ids.shape), bool)
+    for mask in masks:
+        is_drawn = mask.ids != classes.background
+        is_object = is_drawn & (mask.ids != classes.void)
+        is_disputed |= is_object & has_object & (mask.ids != ids)
+        np.copyto(ids, mask.ids, where=is_object | (is_drawn & ~has_object))
+        has_object |= is_object
+    return ids, int(np.count_nonzero(is_disputed))
 
 
 def _orientation(mask: Source, image: Source, drawn_on: DrawnOn | None) -> int:

@@ -1,43 +1,19 @@
-"""The classes of a segmentation data set, read from a class file."""
+"""The classes of a segmentation data set, and what the options say about the pixels of its masks."""
 
 import dataclasses
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from ...errors import DataError, UsageError
-from ...formats.delimited.dialect import Sheet, name_key, read_sheet
+from ...errors import UsageError
+from ...formats.delimited.dialect import name_key
+from .class_file import MAX_CLASSES, Colour, read_class_file
+from .options import MaskOptions
 
 IGNORE = 255  # by custom, the value of pixels that have no class
-MAX_CLASSES = 256  # a stored mask has 8 bits
 
-Colour = tuple[int, int, int]
-
-_HEADINGS = {
-    "name": ("name", "classname", "classnames", "labelname", "class", "classes", "label", "category"),
-    "value": ("value", "pixelvalue", "id", "classid", "labelid", "index", "idx"),
-    "colour": ("rgb", "color", "colour", "hex", "rgbvalues", "colorrgb"),
-    "red": ("r", "red"),
-    "green": ("g", "green"),
-    "blue": ("b", "blue"),
-}
-_GAP = r"[\s,;:]+"
-_NUMBER = r"\d{1,5}(?:[.,]\d+)?(?:[eE]\+?0?\d)?"  # spreadsheets also write 64 as 64,0 and 6.4E+01
-_COLOUR = rf"#[0-9a-fA-F]{{6}}|[(\[]?\d{{1,5}}(?:{_GAP}\d{{1,5}}){{2}}[)\]]?"
-_NAME = r"[^\W\d_].*?|\d+[^\W\d_].*?|_.*?"
-# Rows under no header, as in CamVid's label_colors.txt. The first form that fits is taken.
-_ROW_FORMS = [
-    re.compile(form)
-    for form in (
-        rf"(?P<colour>{_COLOUR}){_GAP}(?P<name>{_NAME})",
-        rf"(?:(?P<value>\d+){_GAP})?(?P<name>{_NAME}){_GAP}(?P<colour>{_COLOUR}):*",
-        rf"(?P<value>\d+){_GAP}(?P<name>{_NAME})",
-        rf"(?P<name>{_NAME})[\t,;:]\s*(?P<value>\d+)",
-        r"(?P<name>[^\t]+)",
-    )
-]
-_LONGEST_ROW = 500
+_BLACK, _WHITE = 0x000000, 0xFFFFFF
+_NO_OPTIONS = MaskOptions()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,128 +22,109 @@ class Classes:
 
     names: tuple[str, ...] = ()
     colours: tuple[Colour, ...] = ()  # each class's colour in a colour mask, if known
-    values: tuple[int, ...] = ()  # each class's value in an indexed mask
-    void: int = IGNORE  # the id of pixels that have no class: one of the classes, or a value beyond them
+    values: tuple[int, ...] = ()  # each class's value in a grey or indexed mask
+    void: int = IGNORE  # the id of pixels that have no class: one of the classes, or a number beyond them
+    void_value: int | None = None  # the pixel value that the user has called void
+    accepts_unknown: bool = False  # the user has said that pixels of no class are void
+    are_ids: bool = False  # the user has said that the masks' values are ids, however they look
+    threshold: int | None = None  # cuts every mask in two at this brightness
+    white: int | None = None  # the id that the user has given to white, in black-and-white masks
 
     @functools.cached_property
     def id_by_colour(self) -> dict[int, int]:
         """Keyed by 0xRRGGBB."""
-        return {red << 16 | green << 8 | blue: id_ for id_, (red, green, blue) in enumerate(self.colours)}
+        void = {} if self.void_value is None else {self.void_value * 0x010101: self.void}
+        return void | {red << 16 | green << 8 | blue: id_ for id_, (red, green, blue) in enumerate(self.colours)}
 
     @functools.cached_property
     def id_by_value(self) -> dict[int, int]:
         if not self.names:
             return {value: value for value in range(MAX_CLASSES)}
-        beyond = [value for value in (self.void, IGNORE) if value >= len(self.names)]
-        ignored = {value: self.void for value in beyond if (value, value, value) not in self.colours}
+        unlisted = [value for value in (self.void_value, IGNORE) if value is not None]
+        ignored = {value: self.void for value in unlisted if (value, value, value) not in self.colours}
         return ignored | {value: id_ for id_, value in enumerate(self.values)}
 
+    @property
+    def counts_up(self) -> bool:
+        """Whether the values are 0, 1, 2... or 1, 2, 3..., as a palette's indices are."""
+        return max(self.values) <= len(self.values)
 
-class _Row(NamedTuple):
-    line: int
-    name: str
-    colour: Colour | None
-    value: int | None
+    @property
+    def is_255_void_by_custom(self) -> bool:
+        is_listed = IGNORE in self.values or _WHITE in self.id_by_colour
+        return self.void_value != IGNORE and not is_listed and (bool(self.names) or self.void == IGNORE)
 
+    @property
+    def background(self) -> int:
+        """The id of black, which fills an empty mask."""
+        return self.id_by_colour.get(_BLACK, self.id_by_value.get(0, self.void))
 
-def read_classes(path: str | None, void: str | None = None, encoding: str = "utf-8") -> Classes:
-    """`void` is a class's name or a number. By default it is the class named Void, or else 255."""
-    if path is None:
-        return Classes(void=_void_id((), void))
-    sheet = read_sheet(path, encoding=encoding, expect=[name for names in _HEADINGS.values() for name in names])
-    rows = _rows(sheet)
-    if not 0 < len(rows) <= MAX_CLASSES:
-        raise DataError(f"{path} lists {len(rows):,} classes; a mask can hold 1 to {MAX_CLASSES}")
-    if all(row.name.isdecimal() and not row.colour and row.value is None for row in rows):
-        raise DataError(f"{path} holds only numbers; give each class a name")
-    for field in ("colour", "value", "name"):
-        _check_column(path, rows, field)
-    names = tuple(row.name for row in rows)
-    colours = tuple(row.colour for row in rows if row.colour)
-    values = tuple(id_ if row.value is None else row.value for id_, row in enumerate(rows))
-    return Classes(names, colours, values, _void_id(names, void))
-
-
-def _rows(sheet: Sheet) -> list[_Row]:
-    keys = [name_key(cell) for cell in sheet.header or ()]
-    columns = {
-        field: keys.index(found[0]) for field, names in _HEADINGS.items() if (found := [n for n in names if n in keys])
-    }
-    if {"red", "green", "blue"} <= columns.keys() and "name" not in columns:
-        spare = [position for position in range(len(keys)) if position not in columns.values()]
-        columns |= {"name": spare[0]} if spare else {}
-    if "name" in columns:
-        return [_by_columns(sheet.path, line, cells, columns) for line, cells in sheet.rows]
-    rows = [_by_form(sheet.path, line, cells) for line, cells in sheet.rows if not _is_comment(cells[0])]
-    if any(row.colour for row in rows):
-        while rows[0].colour is None and not re.search(r"\d\W+\d", rows[0].name):  # a title
-            del rows[0]
-    return rows
+    @functools.cached_property
+    def black_and_white(self) -> tuple[int, int] | None:
+        """The ids of black and of white, if the masks may be of one object on black."""
+        if self.white is not None:
+            return self.background, self.white
+        if self.are_ids or len(self.names) > 2 or (0 not in self.id_by_value and _BLACK not in self.id_by_colour):
+            return None
+        if _WHITE in self.id_by_colour or IGNORE in self.values:
+            return self.background, self.id_by_colour.get(_WHITE, self.id_by_value.get(IGNORE, self.void))
+        white = self.id_by_value.get(1)
+        return None if white in (None, self.void, self.background) else (self.background, self.id_by_value[1])
 
 
-def _is_comment(cell: str) -> bool:
-    return cell.startswith("#") and not re.match(_COLOUR, cell)
+def read_classes(path: str | None, options: MaskOptions = _NO_OPTIONS, encoding: str = "utf-8") -> Classes:
+    """From a class file, if there is one, and the options."""
+    names, colours, values = read_class_file(path, encoding) if path else ((), (), ())
+    if isinstance(options.values, tuple):
+        if names and len(names) != len(options.values):
+            raise UsageError(f"--mask-values has {len(options.values)} values, but {path} lists {len(names)} classes")
+        names, colours, values = names or tuple(map(str, options.values)), (), options.values
+    void, void_value = _void(names, values, options.void)
+    classes = Classes(
+        names,
+        colours,
+        values,
+        void,
+        void_value,
+        accepts_unknown=options.void is not None and void_value in (None, void),
+        are_ids=options.values == "ids",
+        threshold=options.threshold,
+        white=None if options.white_class is None else _white(names, options.white_class),
+    )
+    if options.threshold and not classes.black_and_white:
+        raise UsageError("--mask-threshold gives two classes; say with --white-class which is the bright one")
+    return classes
 
 
-def _by_columns(path: str, line: int, cells: list[str], columns: dict[str, int]) -> _Row:
-    fields = {field: cells[position] if position < len(cells) else "" for field, position in columns.items()}
-    if {"red", "green", "blue"} <= fields.keys():
-        fields["colour"] = " ".join(str(_number(path, line, fields[name])) for name in ("red", "green", "blue"))
-    return _row(path, line, fields)
-
-
-def _by_form(path: str, line: int, cells: list[str]) -> _Row:
-    text = "\t".join(filter(None, cells))
-    for form in _ROW_FORMS if len(text) <= _LONGEST_ROW else ():
-        if (match := form.fullmatch(text)) and "\t" not in match["name"]:
-            return _row(path, line, {field: found for field, found in match.groupdict().items() if found})
-    raise DataError(f"{path}, line {line}: cannot tell name from colour in {text[:80]!r}. Add a header: name,r,g,b")
-
-
-def _row(path: str, line: int, fields: dict[str, str]) -> _Row:
-    if not fields["name"]:
-        raise DataError(f"{path}, line {line}: the class has no name")
-    colour = _colour(path, line, fields["colour"]) if "colour" in fields else None
-    return _Row(line, fields["name"], colour, _number(path, line, fields["value"]) if "value" in fields else None)
-
-
-def _number(path: str, line: int, text: str) -> int:
-    if not re.fullmatch(_NUMBER, text) or not (number := float(text.replace(",", "."))).is_integer():
-        raise DataError(f"{path}, line {line}: expected a whole number from 0 up, found {text[:40]!r}")
-    return int(number)
-
-
-def _colour(path: str, line: int, text: str) -> Colour:
-    if re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
-        red, green, blue = bytes.fromhex(text[-6:])
-        return red, green, blue
-    if re.fullmatch(_COLOUR, text):
-        red, green, blue = map(int, re.findall(r"\d+", text))
-        if max(red, green, blue) <= 255:
-            return red, green, blue
-    raise DataError(f"{path}, line {line}: a colour is three numbers from 0 to 255, or #RRGGBB, not {text[:40]!r}")
-
-
-def _check_column(path: str, rows: list[_Row], field: str) -> None:
-    if all(getattr(row, field) is None for row in rows):
-        return
-    seen: dict[object, _Row] = {}
-    for row in rows:
-        cell = getattr(row, field)
-        if cell is None:
-            raise DataError(f"{path}, line {row.line}: {row.name!r} has no {field}, though other classes have one")
-        if (first := seen.setdefault(cell, row)) is not row:
-            raise DataError(f"{path}, line {row.line}: the {field} {cell!r} is repeated from line {first.line}")
-
-
-def _void_id(names: Sequence[str], void: str | None) -> int:
+def _void(names: Sequence[str], values: Sequence[int], void: str | None) -> tuple[int, int | None]:
+    """Its id, and its pixel value if `void` is a number. By default it is the class named Void, or else 255."""
     wanted = void or "Void"
+    if (named := _position(names, wanted)) is not None:
+        return named, None
+    if void is None and len(names) <= IGNORE:
+        return IGNORE, None
+    if re.fullmatch(r"\d{1,3}", wanted) and (value := int(wanted)) < MAX_CLASSES:
+        if value in values:
+            return values.index(value), value
+        if len(names) <= IGNORE:
+            return (value if value >= len(names) else IGNORE), value  # lower ids belong to the classes
+    raise UsageError(f"--void is a class's name or a number from 0 to 255, not {wanted!r}. {_known(names)}")
+
+
+def _white(names: Sequence[str], wanted: str) -> int:
+    if (named := _position(names, wanted)) is not None:
+        return named
+    if re.fullmatch(r"\d{1,3}", wanted) and int(wanted) < (len(names) or IGNORE):
+        return int(wanted)
+    raise UsageError(f"--white-class is a class's name or id, not {wanted!r}. {_known(names)}")
+
+
+def _position(names: Sequence[str], wanted: str) -> int | None:
     for key in (str, name_key):
         if key(wanted) in (keys := [key(name) for name in names]):
             return keys.index(key(wanted))
-    if void is None and len(names) <= IGNORE:
-        return IGNORE
-    if re.fullmatch(r"\d{1,3}", wanted) and int(wanted) < MAX_CLASSES:
-        return int(wanted)
-    known = f"The classes are {', '.join(names)}." if names else "There is no class file."
-    raise UsageError(f"--void is a class's name or a number from 0 to 255, not {wanted!r}. {known}")
+    return None
+
+
+def _known(names: Sequence[str]) -> str:
+    return f"The classes are {', '.join(names)}." if names else "There is no class file."

@@ -1,6 +1,8 @@
 """Pass one of the `segmentation` job: checks and converts each pair."""
 
-from typing import Any, Literal, NamedTuple
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,23 +10,30 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...blobs import Blob, blob_column
 from ...errors import Unusable
-from ...formats.images.png import Png
 from ...formats.images.prepare import open_image, prepare_source
 from ...formats.images.sizing import Resize
+from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, read_files
-from .align import AlignedMask, align_mask
+from ..images.conversions import conversion_columns
+from .align import AlignedMask, DrawnOn, align_masks, upright_mask
 from .classes import Classes
+from .ids import Reading
 from .pairing import MASK, NAME
+from .readings import readings_column
 from .statistics import counts_column
+
+_MORE_MASKS = "more_masks"
 
 
 class Pair(NamedTuple):
     content: int  # a hash of the image alone, so that a corrected mask stays in its split
     image: Blob
     converted: str | None
+    losses: Losses
     mask: Blob
     facts: AlignedMask
+    readings: list[tuple[bytes, Reading]]  # with each mask file's name
 
 
 def convert_pairs(
@@ -34,49 +43,62 @@ def convert_pairs(
     *,
     resize: Resize | None,
     verify: bool,
-    to_tree: bool,
-    drawn_on: Literal["upright", "stored"] | None,
+    tones: Tones,
+    drawn_on: DrawnOn | None,
 ) -> tuple[pa.Table, list[Pair]]:
     """The usable tasks and their results. A reject names the file that is at fault."""
     kept, pairs = [], []
-    files = zip(tasks["path"].to_pylist(), read_files(tasks), read_files(tasks, MASK), strict=True)
-    for row, (path, image, mask) in enumerate(files):
-        at_fault = col.SOURCE
+    files = zip(tasks["path"].to_pylist(), read_files(tasks), _mask_files(tasks), strict=True)
+    for row, (path, image, mask_files) in enumerate(files):
+        at_fault, masks, readings = tasks[col.SOURCE][row].as_py(), [], []
         try:
             source = open_image(_or_raise(image))
-            # A PNG that is only copied to the tree is no record, and has passed its checksums already.
-            is_checked = not verify or (to_tree and isinstance(source, Png))
-            stored, reason = prepare_source(source, resize, verify=not is_checked)
-            at_fault = MASK + col.SOURCE
-            aligned = align_mask(_or_raise(mask), source, classes, resize, drawn_on)
+            stored, reason = prepare_source(source, resize, verify, tones)
+            for at_fault, data in mask_files:
+                masks.append(upright_mask(_or_raise(data), source, classes, drawn_on))
+                readings.append((at_fault, masks[-1].reading))
         except Unusable as problem:
-            findings.reject(tasks[at_fault][row].as_py(), problem.reason, problem.detail)
+            findings.reject(at_fault, problem.reason, problem.detail)
             continue
-        content = hash_bytes(source.data)
+        content, aligned = hash_bytes(source.data), align_masks(masks, source, classes, resize)
         blob = findings.store(stored) if reason else (path, 0, len(stored), content)
         kept.append(row)
-        pairs.append(Pair(content, blob, reason, findings.store(aligned.png), aligned))
+        pairs.append(Pair(content, blob, reason, source.losses, findings.store(aligned.png), aligned, readings))
     return tasks.take(pa.array(kept, pa.int64())), pairs
 
 
+def _mask_files(tasks: pa.Table) -> Iterator[list[tuple[bytes, bytes | Unusable]]]:
+    """For each task, the name and the bytes of each of its masks. It may have none, or more than one."""
+    has_mask = tasks[MASK + "path"].is_valid()
+    masked = tasks.filter(has_mask)
+    firsts = zip(masked[MASK + col.SOURCE].to_pylist(), read_files(masked, MASK) if len(masked) else (), strict=True)
+    others: Iterator[tuple[bytes, bytes | Unusable]] = iter(())
+    counts = [0] * len(tasks)
+    if _MORE_MASKS in tasks.column_names and len(more := pc.list_flatten(tasks[_MORE_MASKS]).combine_chunks()):
+        listed = pa.Table.from_struct_array(more)
+        others = zip(listed[col.SOURCE].to_pylist(), read_files(listed), strict=True)
+        counts = pc.list_value_length(tasks[_MORE_MASKS]).fill_null(0).to_pylist()
+    for has_first, count in zip(has_mask.to_pylist(), counts, strict=True):
+        yield [*itertools.islice(firsts, int(has_first)), *itertools.islice(others, count)]
+
+
 def pair_columns(tasks: pa.Table, pairs: list[Pair], several_inputs: bool) -> dict[str, Any]:
-    _, images, reasons, masks, facts = zip(*pairs, strict=True)
-    _, widths, heights, counts, unknown, legends, beside_255 = zip(*facts, strict=True)
+    _, images, reasons, losses, masks, facts, readings = zip(*pairs, strict=True)
+    _, widths, heights, counts, overlaps = zip(*facts, strict=True)
     names = {name: tasks[name] for name in (NAME, MASK + NAME)}
     if several_inputs:  # they may use the same names, so each gets a folder in the tree
         folders = pa.array([b"input%d" % (root + 1) for root in tasks["root"].to_pylist()], pa.binary())
         names = {name: pc.binary_join_element_wise(folders, column, b"/") for name, column in names.items()}
     return names | {
         "image": blob_column(images),
-        "converted": pa.array(reasons, pa.string()),
+        **conversion_columns(reasons, losses),
         "mask": blob_column(masks),
         MASK + col.SOURCE: tasks[MASK + col.SOURCE],
         "width": widths,
         "height": heights,
         "counts": counts_column(counts),
-        "unknown": unknown,
-        "beside_255": pa.array(beside_255, pa.bool_()),
-        "legend": pa.array(legends, pa.list_(pa.int64())),
+        "overlap": overlaps,
+        "readings": readings_column(readings),
     }
 
 

@@ -1,8 +1,6 @@
 """What the `segmentation` job learns from all its examples, and the files that say so."""
 
-import itertools
 import json
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +13,13 @@ from ...core.contents import Contents
 from ...core.escaping import name_text
 from ...core.schema import Feature, Schema
 from ...core.split_spec import is_train
-from ...errors import DataError
+from ...formats.images.tones import Tones
 from ...stages.split.assign import in_split
-from .classes import IGNORE, Classes
-from .pairing import MASK
+from ..images.conversions import Conversions
+from .classes import Classes
+from .readings import Readings
 from .statistics import Tally
+from .two_level import HALF
 
 STEP_REPORTS = ("preprocessing_report.json", "class_dict.json")
 _FIELD = "class"
@@ -28,29 +28,21 @@ _FIELD = "class"
 class MaskTotals(NamedTuple):
     tallies: dict[str, Tally]  # by split
     sizes: set[tuple[int, int]]  # two are enough to know that they vary
-    unknown: Counter[bytes]  # pixels, by mask file
-    converted: Counter[str]
-    legend: set[int]
-    bordered: int  # masks that have 255 beside an id above 0
-    binary: int  # masks that have 255, and otherwise only 0
-    first_binary: list[bytes]
+    conversions: Conversions
+    readings: Readings
+    overlap: int  # pixels to which merged masks gave different classes
 
     @staticmethod
     def of(table: pa.Table) -> "MaskTotals":
         names = table[col.SPLIT].combine_chunks().dictionary.to_pylist()
         tallies = {name: Tally.of(rows["counts"]) for name in names if len(rows := in_split(table, name))}
         table = table.filter(table[col.SPLIT].is_valid())
-        flawed = table.filter(pc.greater(table["unknown"], 0))
-        binary = table[MASK + col.SOURCE].filter(pc.invert(table["beside_255"])).to_pylist()
         return MaskTotals(
             tallies,
             set(zip(table["height"].to_pylist(), table["width"].to_pylist(), strict=True)),
-            Counter(dict(zip(flawed[MASK + col.SOURCE].to_pylist(), flawed["unknown"].to_pylist(), strict=True))),
-            Counter(table["converted"].drop_null().to_pylist()),
-            set(pc.list_flatten(table["legend"]).unique().to_pylist()),
-            table["beside_255"].to_pylist().count(True),
-            len(binary),
-            sorted(binary)[:1],
+            Conversions.of(table),
+            Readings.of(table["readings"]),
+            pc.sum(table["overlap"]).as_py() or 0,
         )
 
     @staticmethod
@@ -59,20 +51,17 @@ class MaskTotals(NamedTuple):
         return MaskTotals(
             {name: Tally.merge([part.tallies[name] for part in parts if name in part.tallies]) for name in names},
             set(sorted(set().union(*(part.sizes for part in parts)))[:2]),
-            sum((part.unknown for part in parts), Counter()),
-            sum((part.converted for part in parts), Counter()),
-            set().union(*(part.legend for part in parts)),
-            sum(part.bordered for part in parts),
-            sum(part.binary for part in parts),
-            sorted(source for part in parts for source in part.first_binary)[:1],
+            Conversions.merge([part.conversions for part in parts]),
+            Readings.merge([part.readings for part in parts]),
+            sum(part.overlap for part in parts),
         )
 
 
-def describe(totals: MaskTotals, classes: Classes, void_is_given: bool) -> Contents:
-    _check_palettes(totals.legend)
+def describe(totals: MaskTotals, classes: Classes, tones: Tones) -> Contents:
+    totals.conversions.refuse_further_pages()
+    readings = totals.readings
     seen = np.flatnonzero(Tally.merge(list(totals.tallies.values())).pixels).tolist()
-    if not classes.colours and not void_is_given and classes.void == IGNORE:
-        _check_255_is_void(totals)
+    readings.check(classes, set(seen))
     names = list(classes.names) or [str(id_) for id_ in range(max(set(seen) - {classes.void}, default=0) + 1)]
     height, width = min(totals.sizes) if len(totals.sizes) == 1 else (None, None)
     features = [
@@ -82,53 +71,38 @@ def describe(totals: MaskTotals, classes: Classes, void_is_given: bool) -> Conte
         Feature("width", "int64"),
         Feature("key", "bytes", content="text"),
     ]
-    unknown = {name_text(source): pixels for source, pixels in sorted(totals.unknown.items())}
+    unknown = {name_text(source): pixels for source, pixels in sorted(readings.unknown.items())}
     files = _step_reports(totals, names, classes)
     files["class_stats.json"] = storage.json_bytes(_class_stats(totals, names, classes.void))
     files["unknown_pixels.json"] = storage.json_bytes(unknown)
 
     void_name = f" ({names[classes.void]})" if classes.void < len(classes.names) else ""
-    origin = "the class file" if classes.names else "the masks' own values"
+    origin = "the class file" if classes.names != tuple(map(str, classes.values)) else "the masks' own values"
     notes = [f"classes: {len(names)}, from {origin}; void is {classes.void}{void_name}"]
     if unknown:
         notes.append(
-            f"{totals.unknown.total():,} pixels in {len(unknown):,} masks match no class and became void; "
+            f"{readings.unknown.total():,} pixels in {len(unknown):,} masks match no class and became void; "
             "see unknown_pixels.json"
         )
-    converted = dict(sorted(totals.converted.items()))
-    if converted:
-        notes.append("converted: " + ", ".join(f"{count:,} {reason}" for reason, count in converted.items()))
+    cut = {"masks": readings.counts["cut"], "threshold": classes.threshold or HALF, "changed_pixels": readings.rounded}
+    if cut["masks"]:
+        notes.append(
+            "{masks:,} masks are black and white (--mask-threshold {threshold}); "
+            "{changed_pixels:,} grey pixels were changed to one of the two".format(**cut)
+        )
+    if totals.overlap:
+        notes.append(f"merged masks disagree on {totals.overlap:,} pixels, which have the class of the last by name")
     report = {
         "void_id": classes.void,
         "class_pixels": {
             split: dict(zip(names, tally.pixels.tolist(), strict=False))
             for split, tally in sorted(totals.tallies.items())
         },
-        "unknown_pixels": {"masks": len(unknown), "pixels": totals.unknown.total()},
-        "converted": converted,
+        "unknown_pixels": {"masks": len(unknown), "pixels": readings.unknown.total()},
     }
-    return Contents(Schema(features), {_FIELD: names}, files, report, notes)
-
-
-def _check_255_is_void(totals: MaskTotals) -> None:
-    """A border runs round objects, so it seldom comes alone. Where it mostly does, 255 is more likely the object."""
-    if totals.binary and totals.binary >= totals.bordered:
-        raise DataError(
-            f"{totals.binary:,} of the masks, such as {name_text(totals.first_binary[0])}, hold only 0 and 255, and "
-            "255 means void, so they would show no object. If 255 is a class, give a --class-file with the lines "
-            "'background,0' and 'object,255', and save all masks with those values. If it is void, add --void 255."
-        )
-
-
-def _check_palettes(legend: set[int]) -> None:
-    """PNG optimisers number each file's colours afresh, and the indices are then no classes."""
-    by_index = Counter(entry & 0xFF for entry in legend)
-    for first, second in itertools.pairwise(sorted(legend)):
-        if first >> 8 == second >> 8 and by_index[first & 0xFF] + by_index[second & 0xFF] > 2:
-            raise DataError(
-                f"the masks' palettes disagree: the colour {tuple((first >> 8).to_bytes(3))} has index {first & 0xFF} "
-                f"in one and {second & 0xFF} in another. Give a --class-file with each class's colour."
-            )
+    report |= {"two_level_masks": cut} if cut["masks"] else {}
+    report |= {"overlapping_pixels": totals.overlap} if totals.overlap else {}
+    return totals.conversions.added_to(Contents(Schema(features), {_FIELD: names}, files, report, notes), tones)
 
 
 def _step_reports(totals: MaskTotals, names: list[str], classes: Classes) -> dict[str, bytes]:

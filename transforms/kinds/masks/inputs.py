@@ -9,6 +9,7 @@ from ... import columns as col
 from ...errors import DataError
 from ...formats.images.formats import is_image
 from .classes import Classes, read_classes
+from .options import MaskOptions
 
 _CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
 _INSTANCE_MASKS = "/SegmentationObject/"  # Pascal VOC's, which number objects instead of classes
@@ -21,16 +22,16 @@ def is_input(path: str, masks: str | None) -> bool:
     return os.path.basename(path).lower() in _CLASS_FILES or is_image(path)
 
 
-def find_classes(listed: list[pa.Table], class_file: str | None, void: str | None, encoding: str) -> Classes:
+def find_classes(listed: list[pa.Table], class_file: str | None, options: MaskOptions, encoding: str) -> Classes:
     """`listed` holds what `class_files` gave."""
     by_folder: dict[str, str] = {}
     for path in sorted((os.fsdecode(path) for table in listed for path in table["path"].to_pylist()), key=str.lower):
         by_folder.setdefault(os.path.dirname(path), path)
     paths = [class_file] if class_file else list(by_folder.values())
-    found = {read_classes(path, void, encoding) for path in paths}
+    found = {read_classes(path, options, encoding) for path in paths}
     if len(found) > 1:
         raise DataError(f"the class files differ: {', '.join(paths)}. Choose one with --class-file.")
-    return found.pop() if found else read_classes(None, void)
+    return found.pop() if found else read_classes(None, options)
 
 
 def class_files(files: pa.Table) -> pa.Table:

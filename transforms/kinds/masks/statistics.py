@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .classes import MAX_CLASSES
+from .class_file import MAX_CLASSES
 
 _TYPE = pa.list_(pa.struct([("id", pa.uint8()), ("pixels", pa.int64()), ("area", pa.int64())]))
 

@@ -8,21 +8,24 @@ from ...formats.images.exif import UPRIGHT
 from ...formats.images.pixels import to_grey
 from ...formats.images.prepare import open_image, render
 from ...formats.images.sizing import Resize
+from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, scan_files
 
 _PAPER = 255
 
 
-def convert_pages(tasks: pa.Table, findings: Findings, resize: Resize) -> tuple[pa.Table, list[tuple[int, Blob]]]:
-    """The usable tasks, each with its file's hash and its PNG. Decoding that later costs less than saving pixels."""
+def convert_pages(
+    tasks: pa.Table, findings: Findings, resize: Resize, tones: Tones
+) -> tuple[pa.Table, list[tuple[int, Blob, Losses]]]:
+    """The usable tasks, each with its file's hash, PNG and Losses. Decoding later costs less than saving pixels."""
 
-    def convert(path: bytes, data: bytes) -> tuple[int, Blob]:
+    def convert(path: bytes, data: bytes) -> tuple[int, Blob, Losses]:
         source, content = open_image(data), hash_bytes(data)
         placement = resize.placement(*source.upright_size)
         if placement or source.orientation != UPRIGHT or not (isinstance(source, png.Png) and source.is_plain_grey):
-            return content, findings.store(png.encode(to_grey(render(source, placement, _PAPER))))
+            return content, findings.store(png.encode(to_grey(render(source, placement, _PAPER, tones)))), source.losses
         source.verify()
-        return content, (path, 0, len(data), content)
+        return content, (path, 0, len(data), content), source.losses
 
     return scan_files(tasks, findings, convert)
