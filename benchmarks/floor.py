@@ -19,7 +19,7 @@ from transforms.formats.images import jpeg_stack, png
 from transforms.formats.images.jpeg import Jpeg
 from transforms.formats.images.prepare import prepare_source
 from transforms.formats.images.sizing import Resize
-from transforms.kinds.masks.align import align_mask
+from transforms.kinds.masks.align import align_masks, upright_mask
 from transforms.kinds.masks.classes import read_classes
 from transforms.storage.local import write_behind
 
@@ -61,7 +61,11 @@ def write_files(workload: str, paths: list[str], target: Path, root: str) -> Non
     target.mkdir()
     for path in paths:
         data = Path(path).read_bytes()
-        result = align_mask(data, png.Png(data), classes).png if "_labels/" in path else data
+        source, result = png.Png(data), data
+        if "_labels/" in path:
+            result = align_masks([upright_mask(data, source, classes)], source, classes).png
+        else:
+            source.verify()
         (target / os.path.basename(path)).write_bytes(result)
 
 
