@@ -165,7 +165,7 @@ def test_the_reader_notices_damage(dataset, tmp_path):
         with pytest.raises(DataError, match=f"{first.name} is damaged: record 0 fails its CRC"):
             read(beam_jobs.Reader(output))
     put(first, whole[: int(index.read_text().split()[-2])])  # cut between two records
-    with pytest.raises(DataError, match="records instead of"):
+    with pytest.raises(DataError, match="bytes instead of"):
         list(beam_jobs.Reader(output))
     put(output / f"index/{third.name}.idx", "0 50\nnonsense")
     with pytest.raises(DataError, match="not the index of its shard"):

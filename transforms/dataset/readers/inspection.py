@@ -9,11 +9,12 @@ from ... import storage
 from ...core.schema import Feature, Schema
 from ...errors import UsageError
 from ...formats.images.formats import format_of
-from ..manifest import MANIFEST, find_manifest
+from ..manifest import MANIFEST
 from .display import Vocabularies, aligned, shorten, spell_bytes, spell_type, spell_value, summarize
 from .foreign import guess_pixels, guess_schema, survey
 from .messages import Values
 from .pixels import array_pixels, is_picture
+from .records import reading
 from .stored import StoredDataset
 
 
@@ -82,7 +83,7 @@ class Inspection:
 def inspect(paths: Sequence[str], samples: int, split: str | None = None, count_all: bool = False) -> Inspection:
     """Takes `samples` records from `split`, by default from the first."""
     folder = paths[0].removesuffix(MANIFEST) or "."
-    if len(paths) == 1 and storage.is_folder(folder) and find_manifest(folder):
+    if len(paths) == 1 and storage.is_folder(folder) and _has_our_manifest(folder):
         return _inspect_ours(StoredDataset(folder), samples, split)
     found = survey(paths, count_all)
     splits = {
@@ -101,8 +102,16 @@ def inspect(paths: Sequence[str], samples: int, split: str | None = None, count_
     return Inspection(title, splits, guess_schema(studied), {split: found[split].records[:samples]}, {}, notes)
 
 
+def _has_our_manifest(folder: str) -> bool:
+    """Even a cut one, or its data set would pass for someone else's files."""
+    path = storage.join(folder, MANIFEST)
+    with reading(path):
+        return bool(storage.stat(path) and re.search(rb'"format":\s*"shardwright"', storage.read(path)))
+
+
 def _inspect_ours(dataset: StoredDataset, samples: int, split: str | None) -> Inspection:
     split = _chosen(split, list(dataset.counts))
+    dataset.check_sizes(shard["path"] for part in dataset.manifest["splits"].values() for shard in part["shards"])
     return Inspection(
         {key: dataset.manifest.get(key) for key in ("name", "job", "format_version")},
         dataset.split_sizes(),

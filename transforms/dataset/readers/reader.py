@@ -13,7 +13,7 @@ from ... import storage
 from ...errors import UsageError
 from ..tfrecord import FOOTER_BYTES, HEADER_BYTES
 from .numpy_parsing import NumpyParsing, Record
-from .records import Damaged, in_chunks, payload_of
+from .records import Damaged, in_chunks, payload_of, unreadable
 from .stored import StoredDataset
 
 _CHUNK_BYTES = 128 << 10
@@ -22,7 +22,8 @@ _CHUNK_BYTES = 128 << 10
 class Reader:
     """`reader[i]`, `len(reader)` and iteration give records as dicts, in their stored order. Every CRC is checked.
 
-    It holds no open file and can be pickled, so it serves as a PyTorch Dataset or as a Grain source.
+    It holds no open file and can be pickled, so it serves as a PyTorch Dataset or as a Grain source. If a subclass
+    overrides `__getitem__`, batches and iteration go through it too.
 
     features  The features to read; by default all.
     decode    Whether images, masks and raw arrays become arrays, and text becomes str. If not, they stay bytes.
@@ -45,6 +46,14 @@ class Reader:
         self._starts = [0, *itertools.accumulate(self._dataset.shard_counts[split])]
         self._offsets: dict[int, np.ndarray] = {}  # by shard, read on first use
 
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        # Decided for the class, so that one which overrides all three can call each on super() and get plain records.
+        super().__init_subclass__(**arguments)
+        if cls.__getitem__ is not Reader.__getitem__:
+            for name, one_by_one in (("__iter__", _iterate_one_by_one), ("__getitems__", _get_one_by_one)):
+                if getattr(cls, name) is getattr(Reader, name):
+                    setattr(cls, name, one_by_one)
+
     def __len__(self) -> int:
         return self._starts[-1]
 
@@ -54,7 +63,11 @@ class Reader:
 
     def __getitem__(self, index: int) -> Record:
         path, number, offset, length = self._locate(index)
-        return next(self._parsing.records([payload_of(storage.read(path, offset, length), path, number)]))
+        try:
+            record = storage.read(path, offset, length)
+        except OSError as error:
+            raise unreadable(path, error) from error
+        return next(self._parsing.records([payload_of(record, path, number)]))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Record]:
         """PyTorch's DataLoader asks for a batch this way, which lets the reads overlap."""
@@ -64,7 +77,7 @@ class Reader:
         payloads = []
         for data, path, number in zip(storage.read_many(paths, offsets, lengths), paths, numbers, strict=True):
             if isinstance(data, OSError):
-                raise data
+                raise unreadable(path, data) from data
             payloads.append(payload_of(data, path, number))
         return list(self._parsing.records(payloads))
 
@@ -94,9 +107,10 @@ class Reader:
                 f"{self._dataset.folder} is compressed, so it can only be read in order. "
                 "For random access, build it without --compression."
             )
+        self._dataset.check_size(shard["path"])
         path = self._dataset.path(shard["index"])
         try:
-            numbers = np.fromstring(storage.read(path), np.int64, sep=" ")
+            numbers = np.fromstring(self._dataset.read_checked(shard["index"]), np.int64, sep=" ")
         except ValueError:
             numbers = np.zeros(0, np.int64)
         offsets = np.append(numbers[::2], shard["bytes"])
@@ -104,3 +118,11 @@ class Reader:
         if not fits or offsets[0] or numbers[1::2].min() < HEADER_BYTES + FOOTER_BYTES:
             raise Damaged(path, "it is not the index of its shard")
         return offsets
+
+
+def _iterate_one_by_one(reader: Reader) -> Iterator[Record]:
+    return (reader[index] for index in range(len(reader)))
+
+
+def _get_one_by_one(reader: Reader, indices: Sequence[int]) -> list[Record]:
+    return [reader[index] for index in indices]

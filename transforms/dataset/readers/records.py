@@ -1,5 +1,6 @@
 """Takes TFRecord files apart, and checks every CRC on the way."""
 
+import contextlib
 import functools
 import gzip
 import io
@@ -21,17 +22,33 @@ _FOOTER = struct.Struct("<I")
 class Damaged(DataError):
     """A file's bytes are not what was written."""
 
-    def __init__(self, path: str, detail: str) -> None:
-        super().__init__(f"{path} is damaged: {detail}")
+    def __init__(self, path: str, detail: str = "") -> None:
+        # Beam raises a step's error anew from its message alone, and as a RuntimeError if that fails.
+        super().__init__(f"{path} is damaged: {detail}" if detail else path)
         self.path, self.detail = path, detail
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
         return Damaged, (self.path, self.detail)
 
 
+def unreadable(path: str, error: OSError) -> DataError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return DataError(f"{path} is missing")
+    return DataError(f"{path} cannot be read: {error.strerror or error}")
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turns the errors of opening and reading the file into DataError."""
+    try:
+        yield
+    except OSError as error:
+        raise unreadable(path, error) from error
+
+
 def read_records(path: str, compression: str | None = None) -> Iterator[bytes]:
     """Each record's payload."""
-    with storage.store_for(path).open(path) as file:
+    with reading(path), storage.store_for(path).open(path) as file:
         yield from records_in(file, path, compression)
 
 
@@ -78,7 +95,8 @@ def payload_of(record: bytes, path: str, number: int) -> bytes:
 
 
 def starts_with_record(path: str, compression: str | None) -> bool:
-    head = storage.read(path, 0, 4096)
+    with reading(path):
+        head = storage.read(path, 0, 4096)
     try:
         head = zlib.decompressobj(wbits=31).decompress(head, HEADER_BYTES) if compression else head
     except zlib.error:

@@ -1,17 +1,22 @@
 """A published data set, as its manifest describes it."""
 
 import itertools
+import json
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ... import storage
+from ...core.contents import file_entry, new_checksum
 from ...core.schema import Feature, Schema
 from ...core.settings import is_inside
 from ...errors import DataError, UsageError
 from ..manifest import MANIFEST, listed_files, read_manifest
 from .messages import Values, message_types, stored_values
-from .records import Damaged, read_records
+from .records import Damaged, read_records, reading
+
+_REMOTE_STATS_AT_ONCE = 16
 
 
 class StoredDataset:
@@ -22,7 +27,8 @@ class StoredDataset:
         if storage.is_local(self.folder):
             self.folder = os.path.abspath(self.folder)
         try:
-            self.manifest = manifest or read_manifest(self.folder)
+            with reading(storage.join(self.folder, MANIFEST)):
+                self.manifest = manifest or read_manifest(self.folder)
             self.name: str = self.manifest["name"]
             self.schema = Schema.from_json(self.manifest["schema"])
             self.compression: str | None = self.manifest["compression"]
@@ -38,6 +44,35 @@ class StoredDataset:
         if not is_inside(name):
             raise DataError(f"the manifest of {self.folder} names {name!r}, which is outside that folder")
         return storage.join(self.folder, name)
+
+    def check_sizes(self, names: Iterable[str]) -> None:
+        """Finds files that are missing or cut, without reading them."""
+        if storage.is_local(self.folder):
+            list(map(self.check_size, names))
+        else:
+            with ThreadPoolExecutor(_REMOTE_STATS_AT_ONCE) as pool:
+                list(pool.map(self.check_size, names))
+
+    def check_size(self, name: str) -> None:
+        path, (size, _) = self.path(name), self.files[name]
+        with reading(path):
+            found = storage.stat(path)
+        if found is None:
+            raise DataError(f"{path} is missing")
+        if found.size != size:
+            raise Damaged(path, f"it has {found.size:,} bytes instead of {size:,}")
+
+    def read_checked(self, name: str) -> bytes:
+        """A whole small file, such as an index."""
+        path = self.path(name)
+        with reading(path):
+            data = storage.read(path)
+        if (
+            name in self.files
+            and file_entry(name, 0, new_checksum(data).hexdigest())["checksum"] != self.files[name][1]
+        ):
+            raise Damaged(path, "its checksum is not the manifest's")
+        return data
 
     def shards(self, split: str) -> list[dict[str, Any]]:
         """The manifest's entries, for a reader."""
@@ -60,6 +95,7 @@ class StoredDataset:
 
     def records_of(self, shard: dict[str, Any]) -> Iterator[bytes]:
         path, count = self.path(shard["path"]), 0
+        self.check_size(shard["path"])
         for payload in read_records(path, self.compression):
             count += 1
             yield payload
@@ -85,13 +121,13 @@ class StoredDataset:
         if found.vocabulary is None:
             named = ", ".join(other.name for other in self.schema if other.vocabulary) or "none"
             raise UsageError(f"the feature {feature} has no vocabulary; those with one are: {named}")
-        path = self.path(f"vocab/{found.vocabulary}.json")
+        name = f"vocab/{found.vocabulary}.json"
         try:
-            tokens = storage.read_json(path)
+            tokens = json.loads(self.read_checked(name))
         except ValueError:
             tokens = None
         if not isinstance(tokens, list):
-            raise DataError(f"{path} is missing or damaged")
+            raise Damaged(self.path(name), "it is no list of tokens")
         return tokens
 
     def _shards(self, split: str) -> list[dict[str, Any]]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ... import storage
-from ...errors import DataError, UsageError
+from ...errors import UsageError
+from .records import Damaged, starts_with_record
 from .stored import StoredDataset
 
 try:
@@ -107,10 +108,11 @@ def _chunks(dataset: StoredDataset, parts: list[_Part], chunk: int, buffer: int,
     Each file's thread shuffles on its own: handing a small record to another thread costs more than reading it.
     """
     paths = [dataset.path(part.shard["path"]) for part in parts]
-    if storage.is_local(dataset.folder):
-        for path in paths:
-            if storage.stat(path) is None:
-                raise DataError(f"{path} is missing")
+    # Once TensorFlow reads, errors are its own. So find now what can be found without reading every byte.
+    dataset.check_sizes(part.shard["path"] for part in parts)
+    for path in paths if storage.is_local(dataset.folder) else ():
+        if not starts_with_record(path, dataset.compression):
+            raise Damaged(path, "it does not start with a record")
     is_whole = all(part.take == part.shard["examples"] for part in parts)
     scheme = "" if storage.is_local(dataset.folder) else dataset.folder.partition("://")[0]
     at_once = min(len(parts), _FILES_AT_ONCE)
