@@ -18,7 +18,7 @@ _MODULES = {
     "NumberEvents": "stages.split.events",
     "PlanShards": "stages.plan",
     "preprocess_splits": "stages.preprocess",
-    "Publish": "stages.publish",
+    "Publish": "stages.publish.transform",
     "ReadDataset": "stages.read_dataset",
     "Scan": "scan",
     "Schema": "core.schema",

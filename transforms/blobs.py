@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from . import storage
 from .columns import decoded
+from .core.checksums import Entry, file_entry, new_checksum
 from .errors import DataError
 from .hashing import hash_bytes, hash_each
 
@@ -24,13 +25,19 @@ class Pack(contextlib.ExitStack):
         super().__init__()
         self._path = path
         self._file: BinaryIO | None = None
-        self._size = 0
+        self._size, self._checksum = 0, new_checksum()
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The file's name, size and checksum; nothing while it has no blob."""
+        return [file_entry(os.path.basename(self._path), self._size, self._checksum.hexdigest())] if self._file else []
 
     def add(self, data: bytes | memoryview) -> Blob:
         if self._file is None:
             self._file = self.enter_context(storage.store_for(self._path).create(self._path))
         length = memoryview(data).nbytes
         self._file.write(data)
+        self._checksum.update(data)
         self._size += length
         return os.fsencode(self._path), self._size - length, length, hash_bytes(data)
 
@@ -55,6 +62,13 @@ def read_blobs(column: pa.StructArray | pa.ChunkedArray) -> list[bytes]:
     for row in np.flatnonzero(hash_each(payloads) != hashes.to_numpy()):
         raise changed(paths[row])
     return payloads
+
+
+def check_unchanged(paths: Sequence[str], stamps: Sequence[int]) -> None:
+    """Call it after reading a file in parts, or more than once, with the stamp that the listing gave it."""
+    for path, stamp, now in zip(paths, stamps, storage.stat_many(paths), strict=True):
+        if now is None or now[1] != stamp:
+            raise changed(path)
 
 
 def changed(path: str) -> DataError:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import json
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -17,12 +16,13 @@ from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
 from .core import limits, progress
 from .core.batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
+from .core.checksums import damaged_files, seal, unseal
 from .core.escaping import encodable, name_bytes
 from .core.regroup import Each, Merge, Spread, split_by_key
 from .errors import Unusable
 from .hashing import digest
-from .stages.listing import UNREADABLE, deal
-from .stages.rejects import REJECT_COLUMNS, Ledger
+from .stages.listing import UNREADABLE, hash_buckets
+from .stages.rejects import DENIED, REJECT_COLUMNS, Ledger
 from .storage import Span
 
 TASK_BYTES = 16 << 20
@@ -47,12 +47,12 @@ class Findings:
 
 
 def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
-    """The bytes of each listed file. `prefix` picks another set of the columns path, size and stamp."""
+    """The bytes of each file, as it was listed. `prefix` picks another set of the columns path, size and stamp."""
     paths = decoded(task[prefix + "path"], os.fsdecode)
-    sizes = numbers(task, prefix + "size")
-    usable = (numbers(task, prefix + "stamp") != UNREADABLE.stamp) & (sizes <= limits.FILE_BYTES)
+    sizes, stamps = numbers(task, prefix + "size"), numbers(task, prefix + "stamp")
+    usable = (stamps != UNREADABLE.stamp) & (sizes <= limits.FILE_BYTES)
     wanted = paths if usable.all() else [path for path, use in zip(paths, usable, strict=True) if use]
-    contents = storage.read_many(wanted, [0] * len(wanted), (sizes[usable] + 1).tolist())  # one more shows growth
+    contents = storage.read_many(wanted, [0] * len(wanted), (sizes[usable] + 1).tolist(), stamps[usable].tolist())
     for path, size, use in zip(paths, sizes.tolist(), usable.tolist(), strict=True):
         if not use:
             too_large = Unusable("too_large", f"has {size:,} bytes; the limit is {limits.FILE_BYTES:,}")
@@ -60,7 +60,7 @@ def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
         elif isinstance(data := next(contents), bytes) and len(data) == size:
             yield data
         elif isinstance(data, PermissionError):
-            yield Unusable("unreadable", "permission denied")
+            yield Unusable("unreadable", DENIED)
         else:
             raise changed(path)
 
@@ -136,18 +136,18 @@ class _Scanner:
             return
         size = int(numbers(table, "size").sum())
         progress.expect(progress.SCAN, size)
-        hands = max(-(-size // self.task_bytes), -(-len(table) // _TASK_FILES))
+        count = max(-(-size // self.task_bytes), -(-len(table) // _TASK_FILES))
         marks = [name for name in (SKIP, DETAIL, LINE) if name in table.column_names]
         is_sorted = not pc.less(table["key"][1:], table["key"][:-1]).combine_chunks().true_count
-        if hands == 1 and is_sorted and not marks and isinstance(rows, Batch):
+        if count == 1 and is_sorted and not marks and isinstance(rows, Batch):
             yield rows
             return
         table = table.drop_columns(marks)
         table = table if is_sorted else table.take(pc.sort_indices(table["key"]))
-        if 8 * hands >= len(table):  # too few rows for hashes to come out even
-            shares = np.arange(len(table)) % hands
+        if 8 * count >= len(table):  # too few rows for hashes to come out even
+            shares = np.arange(len(table)) % count
         else:  # a byte is added, or these would be the very hashes that made the batch
-            shares = deal(pc.binary_join_element_wise(table["key"], b"", b"/").to_pylist(), hands)
+            shares = hash_buckets(pc.binary_join_element_wise(table["key"], b"", b"/").to_pylist(), count)
         yield from self.spool.batches(list(split_by_key(table, shares).values()))
 
     def run(self, work: Batch | Ledger, context: Parcel) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
@@ -173,17 +173,31 @@ class _Scanner:
         counts = findings.counts + collections.Counter(usable=len(examples), rejected=len(findings.rejects))
         rejects = pa.Table.from_struct_array(pa.array(findings.rejects, pa.struct(REJECT_COLUMNS)))
         parts = [serialize(examples), serialize(rejects)]
-        header = {"counts": counts, "sizes": [len(part) for part in parts]}
+        header: dict[str, Any] = {
+            "counts": counts,
+            "sizes": list(map(len, parts)),
+            "checksum": digest(*parts),
+            "blobs": pack.entries,
+        }
+        # Access may be granted without any change to the file, so that verdict holds for this run alone.
+        header["is_final"] = all(detail != DENIED for *_, detail in findings.rejects)
         with storage.store_for(path).create(path) as file:
-            for data in (json.dumps(header).encode().ljust(_HEADER_BYTES), *parts):
+            for data in (seal(header).ljust(_HEADER_BYTES), *parts):
                 file.write(data)
         return _results(path, header, parts)
 
     def _saved(self, path: str) -> tuple[Batch, Ledger] | None:
+        """An earlier run's result, if every byte of it and of its blobs is as it was written."""
         try:
-            return _results(path, json.loads(storage.read(path, 0, _HEADER_BYTES)))
-        except (FileNotFoundError, ValueError):  # a power cut can leave a file without its bytes
+            data = storage.read(path)
+        except FileNotFoundError:
             return None
+        header, body = unseal(data[:_HEADER_BYTES].rstrip()), pa.py_buffer(data)[_HEADER_BYTES:]
+        if not header or not header["is_final"]:
+            return None
+        parts = [body[: header["sizes"][0]], body[header["sizes"][0] :]]
+        is_sound = digest(*parts) == header["checksum"] and not damaged_files(self.folder, header["blobs"])
+        return _results(path, header, parts) if is_sound else None
 
     def _account_for_skipped(self, table: pa.Table) -> Ledger:
         counts = collections.Counter({fate: pc.equal(table[SKIP], fate).combine_chunks().true_count for fate in _FATES})
@@ -197,10 +211,10 @@ _FATES = [LEFT_OUT, IGNORED]
 _HEADER_BYTES = 1024
 
 
-def _results(path: str, header: dict[str, Any], parts: list[pa.Buffer] | None = None) -> tuple[Batch, Ledger]:
+def _results(path: str, header: dict[str, Any], parts: list[pa.Buffer]) -> tuple[Batch, Ledger]:
     counts, sizes = collections.Counter(header["counts"]), header["sizes"]
     examples: bytes | Span = Span(path, _HEADER_BYTES, sizes[0])
-    if parts and travels_inline(path, sizes[:1]):
+    if travels_inline(path, sizes[:1]):
         examples = parts[0].to_pybytes()
     rejects = Batch(counts["rejected"], (Span(path, _HEADER_BYTES + sizes[0], sizes[1]),))
     return Batch(counts["usable"], (examples,)), Ledger(counts, [rejects] if len(rejects) else [])

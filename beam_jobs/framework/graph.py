@@ -1,86 +1,88 @@
 """The one graph of every job, on every runner: list, scan, split, fit, plan, write, publish."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
 from transforms import storage
+from transforms.blobs import changed
 from transforms.core import limits, progress
 from transforms.core.regroup import Each, only_if
 from transforms.dataset.manifest import MANIFEST, REPORT
 from transforms.errors import DataError, UsageError
 from transforms.hashing import digest
 from transforms.scan import Scan
-from transforms.stages.listing import Inventory, ListFiles
-from transforms.stages.plan import Plan, PlanShards
-from transforms.stages.publish import About, Publish
+from transforms.stages.assemble import plan_write_publish
+from transforms.stages.decide import EPOCH, Decide, Wanted
+from transforms.stages.listing import Inventory, ListFiles, recheck
+from transforms.stages.publish.reports import About
 from transforms.stages.rejects import Ledger, check_rejects
-from transforms.stages.remember import Remember
 from transforms.stages.split.assign import AssignSplits
-from transforms.stages.split.duplicates import FindDuplicates
-from transforms.stages.workspace import EPOCH, Build, Workspace
-from transforms.stages.write import WriteShards
+from transforms.stages.workspace import Build, Workspace
+from transforms.storage.lease import Lease
 
 from ..cli.flags import spell
+from .code_digest import code_digest
 from .job import Job, Run
 
 Step = Callable[[beam.PCollection], beam.PCollection]
+AsList, AsSingleton = beam.pvalue.AsList, beam.pvalue.AsSingleton
 
 
-def build_graph(pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = None, real_output: str = "") -> None:
+def build_graph(
+    pipeline: beam.Pipeline, job: Job, thin_tasks: Step | None = None, real_output: str = "", lease: Lease | None = None
+) -> None:
     """A preview passes a step that samples the tasks, and the output that it stands in for."""
-    options, workspace = job.options, Workspace(job.options.output)
-    spool, seed = workspace.spool, options.seed
+    options, workspace = job.options, Workspace.for_writing(job.options.output, lease)
+    spool, option_files = workspace.spool, _option_files(job)
     about = About(job.name, options.layout, _plain(options.values("scan", "layout")), job.split)
-    scan_settings = digest(EPOCH, job.name, _plain(options.values("scan")), job.split.uses_time, _files(job))
-    all_settings = digest(scan_settings, about.settings, len(options.input))
+    settings, stamps = _identify(job, option_files)
+    code = code_digest(type(job))
+
+    def wanted(found: Inventory) -> Iterator[Wanted]:
+        if not found.files:
+            raise DataError(job.explain_no_input(found.ignored))
+        outline = digest(settings, about.settings, len(options.input), found.files, found.outline)
+        yield Wanted(digest(EPOCH, outline, stamps, code, job.roots(), found.digest), outline)
+
+    def scan_one(*arguments: Any) -> Any:
+        workspace.keep_lease()
+        return job.scan(*arguments)
 
     files, inventory = pipeline | "List" >> ListFiles(job.roots(), job.wants, [real_output or options.output], spool)
-    build = inventory | "Decide" >> Each(
-        lambda found: _decide(job, digest(all_settings, found.files, found.digest), found)
-    )
-    context = job.gather_context(files, build) | "PackContext" >> Each(lambda loaded: [spool.parcel(loaded)])
-    run = Run(build, context, spool)
-    tasks = job.select(files | "UnlessUpToDate" >> only_if(build), run)
+    start = inventory | "Digest" >> Each(wanted) | Decide(workspace, options.overwrite, lambda: _check_old_rejects(job))
+    seen = start | "StatOptionFiles" >> Each(lambda _: [_stats(option_files)])
+    context = job.gather_context(files, start) | "PackContext" >> Each(lambda loaded: [spool.parcel(loaded)])
+    run = Run(start, context, spool)
+    tasks = job.select(files | "UnlessUpToDate" >> only_if(start), run)
 
-    scan = Scan(
-        job.scan, context, folder=workspace.work("scan"), settings=scan_settings, spool=spool, task_bytes=job.task_bytes
-    )
-    examples, ledger = job.screen((thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan, run)
-    ledger = build | "Account" >> Each(
-        lambda _, found, ledgers: [_account(job, found, ledgers)],
-        beam.pvalue.AsSingleton(inventory),
-        beam.pvalue.AsList(ledger),
-    )
-    examples = examples | "UnlessRejected" >> only_if(ledger)
+    scan_settings, folder = digest(settings, stamps, code), workspace.work("scan")
+    scan = Scan(scan_one, context, folder=folder, settings=scan_settings, spool=spool, task_bytes=job.task_bytes)
+    examples, ledgers = job.screen((thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan, run)
+    rechecked = files | "Recheck" >> Each(lambda batch, scanned: recheck(batch) if scanned else [], AsList(ledgers))
+    accounted = start | "Account" >> Each(
+        lambda build, found, parts, _: _account(job, build, found, parts),
+        AsSingleton(inventory),
+        AsList(ledgers),
+        AsList(rechecked),
+    ).with_outputs("ledger", main="build")
+    examples = examples | "UnlessRejected" >> only_if(accounted.ledger)
 
-    examples |= "Split" >> AssignSplits(job.split, seed=seed, stratify=bool(options.stratify), spool=spool)
-    contents = job.fit(examples, run) | "PackContents" >> Each(lambda fitted: [spool.parcel(fitted)])
-    planner = PlanShards(contents, about.layout, seed=seed, spec=job.split, sizes=job.record_sizes, spool=spool)
-    plan = examples | Remember(
-        "Plan", planner, build, lambda parcel: parcel.value.to_json(), lambda saved: spool.parcel(Plan.from_json(saved))
+    examples |= "Split" >> AssignSplits(job.split, seed=options.seed, stratify=bool(options.stratify), spool=spool)
+    contents = job.fit(examples, run) | "PackContents" >> Each(
+        lambda fitted, before: _recheck_option_files(before) or [spool.parcel(fitted)], AsSingleton(seen)
     )
-    receipts = examples | "Write" >> WriteShards(
-        job.writer(), plan, contents, build, sizes=job.record_sizes, spool=spool
-    )
-    duplicates = examples | Remember("Duplicates", FindDuplicates(spool), build, dict, OrderedDict)
-    published = build | "Publish" >> Publish(
-        about, receipts=receipts, plan=plan, contents=contents, ledger=ledger, duplicates=duplicates
-    )
+    results = {"build": accounted.build, "contents": contents, "ledger": accounted.ledger}
+    published = plan_write_publish(examples, about, workspace, job.writer(), **results, sizes=job.record_sizes)
     if type(job).finish is not Job.finish:  # a stage costs time, even an empty one
-        inventory | "Finish" >> beam.Map(lambda *_: job.finish(), beam.pvalue.AsList(published))
+        inventory | "Finish" >> beam.Map(lambda *_: job.finish(), AsList(published))
 
 
-def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:
-    options, workspace = job.options, Workspace(job.options.output)
-    if not found.files:
-        raise DataError(job.explain_no_input(found.ignored))
-    if build := workspace.start(name, options.overwrite):
-        yield build
-        return
-    inputs = storage.read_json(workspace.path(REPORT))["inputs"]
+def _check_old_rejects(job: Job) -> None:
+    options = job.options
+    inputs = storage.read_json(storage.join(options.output, REPORT))["inputs"]
     if not options.max_rejects.allows(inputs["rejected"], inputs["found"]):
         raise DataError(
             f"{options.output} is up to date, but {inputs['rejected']:,} inputs could not be used; its rejects.jsonl "
@@ -88,13 +90,22 @@ def _decide(job: Job, name: str, found: Inventory) -> Iterator[Build]:
         )
 
 
-def _account(job: Job, found: Inventory, ledgers: list[Ledger]) -> Ledger:
+def _account(job: Job, build: Build, found: Inventory, ledgers: list[Ledger]) -> Iterator[Any]:
+    """The Build to go on with, and the Ledger of the whole input."""
     ledger = Ledger.merge([Ledger.of(ignored=found.ignored), *ledgers])
     progress.count("ignored", found.ignored)
-    check_rejects(ledger, job.options.max_rejects, Workspace(job.options.output).rejects)
-    if not ledger.counts["usable"]:
-        raise DataError(f"the input gives no examples ({ledger.counts['left_out']:,} were left out)")
-    return ledger
+    try:
+        check_rejects(ledger, job.options.max_rejects, build.workspace)
+        if not ledger.counts["usable"]:
+            raise DataError(f"the input gives no examples ({ledger.counts['left_out']:,} were left out)")
+    except DataError:
+        build.workspace.leave()  # nobody may be waiting for this job, to end its lease for it
+        raise
+    if denied := ledger.denied_sources():  # with access to these, the same input gives another data set
+        build = dataclasses.replace(build, digest=digest(build.digest, *denied))
+    build.delete_other_builds()
+    yield build
+    yield beam.pvalue.TaggedOutput("ledger", ledger)
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:
@@ -108,20 +119,45 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in values.items()}
 
 
-def _files(job: Job) -> dict[str, Any]:
-    """What stands for the files that options name: a small one's content, a large one's size and time."""
+def _option_files(job: Job) -> dict[str, str]:
+    """The flag that names each file. A data set's folder stands for its manifest."""
 
-    def identity(flag: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: identity(flag, item) for key, item in value.items()}
-        if isinstance(value, tuple):
-            return [identity(flag, item) for item in value]
+    def paths_in(value: Any) -> list[str]:
+        if isinstance(value, dict | tuple):
+            return [path for item in (value.values() if isinstance(value, dict) else value) for path in paths_in(item)]
         if not storage.is_path(value):
-            return value
-        path = storage.join(value, MANIFEST) if storage.is_folder(value) else value
-        found = storage.stat(path)
-        if found is None:
-            raise UsageError(f"{flag}: {path} does not exist")
-        return digest(storage.read(path)) if found.size <= limits.CONFIG_BYTES else found
+            return []
+        return [storage.join(value, MANIFEST) if storage.is_folder(value) else value]
 
-    return {name: identity(spell(name), value) for name, value in job.options.values("file").items()}
+    return {path: spell(name) for name, value in job.options.values("file").items() for path in paths_in(value)}
+
+
+def _identify(job: Job, option_files: dict[str, str]) -> tuple[str, str]:
+    """A digest of all that decides a scan beside its input, and one of the stamps of files too large to compare."""
+    contents, stamps = [], []
+    for path, flag in option_files.items():
+        if (found := storage.stat(path)) is None:
+            raise UsageError(f"{flag}: {path} does not exist")
+        is_small = found.size <= limits.CONFIG_BYTES
+        contents.append((flag, digest(storage.read(path)) if is_small else found.size))
+        stamps.append(None if is_small else found.stamp)
+
+    def without_paths(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_paths(item) for key, item in value.items()}
+        return list(map(without_paths, value)) if isinstance(value, tuple) else storage.is_path(value) or value
+
+    values = _plain(job.options.values("scan")), without_paths(job.options.values("file"))
+    return digest(job.name, job.split.uses_time, *values, contents), digest(stamps, list(option_files))
+
+
+def _stats(paths: Iterable[str]) -> dict[str, tuple[int, int] | None]:
+    """As a worker sees them. A config that only the launcher reads may be absent there."""
+    return dict(zip(paths, storage.stat_many(list(paths)), strict=True))
+
+
+def _recheck_option_files(before: dict[str, tuple[int, int] | None]) -> list[Any]:
+    for path, now in _stats(before).items():
+        if before[path] and now and now != before[path]:
+            raise changed(path)
+    return []

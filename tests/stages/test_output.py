@@ -11,7 +11,7 @@ import pytest
 import transforms
 from tests.support import image_bytes, put, put_images, read_examples, read_json, shard_bytes, shard_paths, snapshot
 from transforms import scan, storage
-from transforms.core import regroup
+from transforms.core import checksums, regroup
 from transforms.core.batch import gather
 from transforms.core.settings import Layout, dataset_name, parse_bytes
 from transforms.errors import DataError, ShardwrightError, UsageError
@@ -261,9 +261,9 @@ def test_another_release_keeps_a_data_set_but_not_half_done_work(build, source, 
     output = build("images", source)
     staged = workspace.Build(workspace.Workspace(str(tmp_path / "half")), "digest")
     staged.save("note", [1])
-    assert staged.saved(["note", "absent"]) == [[1]]
+    assert (staged.saved("note"), staged.saved("absent")) == ([1], None)
     run = read_json(output, "run.json")
-    for module in (transforms, scan, workspace):
+    for module in (transforms, scan, checksums):
         monkeypatch.setattr(module, "__version__", "99.0")
     assert read_json(build("images", source, output=output), "run.json") == run
-    assert staged.saved(["note"]) == []
+    assert staged.saved("note") is None

@@ -146,8 +146,7 @@ def test_moves_can_be_repeated(store, folder):
     for _ in range(2):
         store.move_many([(f"{folder}/_work/a", f"{folder}/a")])
         assert names_in(folder) == ["a"] and storage.read(f"{folder}/a") == b"new"
-    with pytest.raises(FileNotFoundError):
-        store.move_many([(f"{folder}/_work/b", f"{folder}/b")])
+    assert store.move_many([(f"{folder}/_work/b", f"{folder}/b")]) == [f"{folder}/b"]
 
 
 def test_delete_tree_takes_every_page_and_no_neighbour(store, folder):
@@ -164,7 +163,9 @@ def test_small_reads_overlap_on_reused_connections(server, store, folder):
     server.intercept = lambda method, path: together.wait() and None
     count = 3 * objects.REQUESTS_AT_ONCE
 
-    assert list(store.read_many((f"{folder}/file", n, 1) for n in range(count))) == [bytes([n]) for n in range(count)]
+    assert list(store.read_many((f"{folder}/file", n, 1, None) for n in range(count))) == [
+        bytes([n]) for n in range(count)
+    ]
     assert not together.broken
     assert server.connections <= objects.REQUESTS_AT_ONCE
 
@@ -172,7 +173,7 @@ def test_small_reads_overlap_on_reused_connections(server, store, folder):
 def test_read_ahead_is_bounded_by_bytes(store, folder, monkeypatch):
     monkeypatch.setattr(objects, "_READ_AHEAD_BYTES", 30)
     storage.write(f"{folder}/file", bytes(10))
-    spans = iter([(f"{folder}/file", 0, 10)] * 5)
+    spans = iter([(f"{folder}/file", 0, 10, None)] * 5)
     results = store.read_many(spans)
     next(results)
     assert len(list(spans)) == 1
@@ -190,19 +191,19 @@ def test_passing_faults_are_retried(server, store, folder, fault):
     server.intercept = fail_first_try
     storage.write(f"{folder}/a", b"0123456789")
     assert names_in(folder) == ["a"]
-    assert list(store.read_many([(f"{folder}/a", 0, 10)])) == [b"0123456789"]
+    assert list(store.read_many([(f"{folder}/a", 0, 10, None)])) == [b"0123456789"]
 
 
 def test_only_a_missing_or_forbidden_file_is_a_value(server, store, folder):
     storage.write(f"{folder}/fine", b"x")
     server.intercept = lambda method, path: DENIED[server.scheme] if "secret" in path else None
 
-    gone, secret, fine = store.read_many((f"{folder}/{name}", 0, 1) for name in ["gone", "secret", "fine"])
+    gone, secret, fine = store.read_many((f"{folder}/{name}", 0, 1, None) for name in ["gone", "secret", "fine"])
 
     assert (type(gone), type(secret), fine) == (FileNotFoundError, PermissionError, b"x")
     server.intercept = lambda method, path: NOT_ABOUT_THE_FILE[server.scheme]
     with pytest.raises(StoreError, match="fine"):
-        list(store.read_many([(f"{folder}/fine", 0, 1)]))
+        list(store.read_many([(f"{folder}/fine", 0, 1, None)]))
 
 
 def test_an_outage_is_a_failure_of_the_store(server, folder, monkeypatch):
@@ -214,7 +215,7 @@ def test_an_outage_is_a_failure_of_the_store(server, folder, monkeypatch):
     for fault in [(503, b""), "drop"]:
         server.intercept = lambda method, path, fault=fault: fault
         with pytest.raises(StoreError):
-            list(store.read_many([(f"{folder}/file", 0, 1)]))
+            list(store.read_many([(f"{folder}/file", 0, 1, None)]))
 
 
 @pytest.mark.parametrize("server", ["gs"], indirect=True)

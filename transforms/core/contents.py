@@ -4,12 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
-import xxhash
-
 from .batch import Parcel
 from .schema import Schema
 
-new_checksum = xxhash.xxh3_64
 EncoderT = TypeVar("EncoderT")
 
 
@@ -32,11 +29,6 @@ class Contents(Generic[EncoderT]):
     notes: list[str] = dataclasses.field(default_factory=list)
     has_classes: bool = False
     encoder: EncoderT = cast("Any", None)
-
-
-def file_entry(path: str, size: int, checksum: str) -> dict[str, Any]:
-    """How the manifest lists a file."""
-    return {"path": path, "bytes": size, "checksum": f"xxh3_64:{checksum}"}
 
 
 class Receipt(NamedTuple):

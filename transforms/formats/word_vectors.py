@@ -15,10 +15,12 @@ import pyarrow.csv
 
 from .. import storage
 from ..core import limits
+from ..core.checksums import new_checksum
 from ..core.key_index import KeyIndex
 from ..errors import DataError
 from ..hashing import digest
 from ..storage import Span
+from ..storage.mirror import shared_view
 from .delimited.blocks import Block, TextFile, read_blocks
 from .delimited.dialect import Dialect
 
@@ -35,10 +37,11 @@ class WordVectors:
     count: int
     dimension: int
     stored: Span  # the matrix is mapped, not copied, so the workers on one machine share it
+    checksum: str
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:
-        return np.frombuffer(storage.store_for(self.stored.path).view(self.stored), "<f4").reshape(-1, self.dimension)
+        return np.frombuffer(shared_view(self.stored, self.checksum), "<f4").reshape(-1, self.dimension)
 
     @property
     def id_type(self) -> np.dtype:
@@ -64,18 +67,20 @@ def read_words(path: str, folder: str) -> Words:
     file = TextFile.at(path, "latin-1")  # which takes any bytes
     dimension, first_line = _shape(file)
     target = storage.join(folder, f"vectors-{digest(path, storage.stat(path))}")
-    tokens, total, size = [], np.zeros(dimension), 0
+    tokens, total, size, checksum = [], np.zeros(dimension), 0, new_checksum()
     with storage.store_for(target).create(target) as stored:
         for some_tokens, vectors in _parsed_blocks(file, dimension, first_line):
             if (size := size + vectors.nbytes) > limits.VECTOR_BYTES:
                 raise DataError(f"{path} has over {limits.VECTOR_BYTES // 4:,} numbers, the limit; keep its first rows")
             tokens.append(some_tokens)
             total += vectors.sum(0, np.float64)
-            stored.write(vectors.reshape(-1).view(np.uint8).data)
+            stored.write(data := vectors.reshape(-1).view(np.uint8).data)
+            checksum.update(data)
         words = sum(map(len, tokens))
-        stored.write((total / words).astype("<f4").tobytes())
+        stored.write(mean := (total / words).astype("<f4").tobytes())
+        checksum.update(mean)
     index = KeyIndex(_first_of_each(pa.concat_arrays(tokens)))
-    return Words(index, WordVectors(words, dimension, Span(target, 0, size + 4 * dimension)))
+    return Words(index, WordVectors(words, dimension, Span(target, 0, size + 4 * dimension), checksum.hexdigest()))
 
 
 def _shape(file: TextFile) -> tuple[int, int]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import storage
+from ..blobs import check_unchanged
 from ..columns import SOURCE, decoded, numbers
 from ..core.batch import INLINE, Batch, Spool
 from ..core.regroup import Each, Merge, Spread, split_by_key
@@ -27,21 +28,23 @@ _SERIAL_ENTRIES = 50_000
 _WALKS = 256  # at most, from one folder
 _CLUTTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
 _CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(_CLUTTER)))})$"
+_IMAGE_KEY = r"\.(jpe?g|png|gif|bmp|tiff?|webp)$"
 _STAT = ("size", "stamp")
 UNREADABLE = Stat(0, -1)  # a broken link, a pipe, a file that we may not look at
 
 
 class Inventory(NamedTuple):
-    """Stands for a whole listing: `digest` changes with any input's name, size or time, in whatever order."""
+    """Stands for a whole listing. `outline` changes with any input's name or size, and `digest` with its stamp too."""
 
     files: int = 0
     ignored: int = 0
     digest: int = 0
+    outline: int = 0
 
     @staticmethod
     def merge(parts: "list[Inventory]") -> "Inventory":
-        files, ignored, digest = map(sum, zip(*parts, strict=True))
-        return Inventory(files, ignored, digest % 2**64)
+        files, ignored, digest, outline = map(sum, zip(*parts, strict=True))
+        return Inventory(files, ignored, digest % 2**64, outline % 2**64)
 
 
 class Listing(NamedTuple):
@@ -85,9 +88,21 @@ class ListFiles(beam.PTransform):
         return Listing(found.files, found.inventory | "Inventory" >> Merge(Inventory.merge))
 
 
-def deal(names: Iterable[bytes], hands: int) -> np.ndarray:
-    """A share for each name, of at least `hands`. One name more or less changes one share, so saved work holds."""
-    return hash_each(names) % np.uint64(1 << (hands - 1).bit_length())
+def recheck(files: Batch) -> list[None]:
+    """Stops the job if a listed table, label file or other text has changed, since it may have been read in parts.
+
+    Images are too many to look at again. Each is read whole, by `read_files`, which checks its stamp.
+    """
+    table = files.table
+    table = table.filter(pc.invert(pc.match_substring_regex(table["key"], _IMAGE_KEY, ignore_case=True)))
+    table = table.filter(pc.not_equal(table["stamp"], UNREADABLE.stamp))
+    check_unchanged(decoded(table["path"], os.fsdecode), table["stamp"].to_pylist())
+    return []
+
+
+def hash_buckets(names: Iterable[bytes], count: int) -> np.ndarray:
+    """One of at least `count` buckets for each name. A new name changes one bucket, so most saved work holds."""
+    return hash_each(names) % np.uint64(1 << (count - 1).bit_length())
 
 
 class _Place(NamedTuple):
@@ -122,7 +137,7 @@ class _Lister:
                 yield from self.step(_Walk(root, [_Place("", ())]), False)
             else:
                 name = os.path.basename(path)
-                yield from self._hand_out(root, path.removesuffix(name), [name], [])
+                yield from self._batches(root, path.removesuffix(name), [name], [])
 
     def step(self, work: _Walk | _Names, to_the_bottom: bool, may_cut: bool = True) -> Iterator[_Walk | _Names]:
         if isinstance(work, _Names):
@@ -156,32 +171,33 @@ class _Lister:
                         below = _Place(f"{place.key}{name}/", (*place.above, here), place.hidden or _is_clutter(name))
                         (places if to_the_bottom else later).append(below)
                     if len(keys) >= _PENDING_FILES:
-                        yield from self._hand_out(work.root, base, keys, stats)
+                        yield from self._batches(work.root, base, keys, stats)
                         keys, stats = [], []
             except PermissionError:
                 if not place.hidden:
                     raise
-        yield from self._hand_out(work.root, base, keys, stats)
+        yield from self._batches(work.root, base, keys, stats)
         yield _Names(work.root, base, None, ignored)
         if later:
             # Many small folders go together, or each would become a tiny batch.
-            hands = min(len(later), _WALKS if len(work.places) == 1 else 2, 32 + len(later) // 256)
-            shares = deal((os.fsencode(place.key) for place in later), hands)
+            count = min(len(later), _WALKS if len(work.places) == 1 else 2, 32 + len(later) // 256)
+            shares = hash_buckets((os.fsencode(place.key) for place in later), count)
             yield from (_Walk(work.root, list(itertools.compress(later, shares == n))) for n in np.unique(shares))
 
     def describe(self, names: _Names) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
         files = self._wanted(names.base, names.keys.table) if names.keys else pa.table({})
-        digest = 0
+        digest = outline = 0
         if len(files):
             roots, keys = np.full(len(files), names.root, np.int16), files["key"]
-            digest = int(combine(hash_each(keys.to_pylist()), *(numbers(files, n) for n in _STAT), roots).sum())
+            outlines = combine(hash_each(keys.to_pylist()), numbers(files, "size"), roots)
+            digest, outline = int(combine(outlines, numbers(files, "stamp")).sum()), int(outlines.sum())
             # With several inputs, reports need the folder's name to tell their files apart.
             folder = os.path.basename(names.base.rstrip("/")) + "/" if len(self.roots) > 1 else ""
             path, source = (pc.binary_join_element_wise(os.fsencode(s), keys, b"") for s in (names.base, folder))
             table = {"root": roots, "key": keys, "path": path, SOURCE: source} | {name: files[name] for name in _STAT}
             yield self.spool.batch(pa.table(table))
         ignored = names.ignored + len(names.keys or ()) - len(files)
-        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(files), ignored, digest))
+        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(files), ignored, digest, outline))
 
     def _wanted(self, base: str, files: pa.Table) -> pa.Table:
         files = files.filter(pc.invert(pc.match_substring_regex(files["key"], _CLUTTER_KEY, ignore_case=True)))
@@ -194,12 +210,12 @@ class _Lister:
         stats = storage.store_for(base).stat_many(list(itertools.compress(paths, wanted)))
         return _with_stats(files, [stat or UNREADABLE for stat in stats])
 
-    def _hand_out(self, root: int, base: str, keys: list[str], stats: list[Stat]) -> Iterator[_Names]:
+    def _batches(self, root: int, base: str, keys: list[str], stats: list[Stat]) -> Iterator[_Names]:
         if keys:
             raw = os.fsencode("\0".join(keys)).split(b"\0")
             files = pa.table({"key": pa.array(raw, pa.binary())})
             files = _with_stats(files, stats) if stats else files
-            shares = split_by_key(files, deal(raw, -(-len(keys) // _BATCH_FILES)))
+            shares = split_by_key(files, hash_buckets(raw, -(-len(keys) // _BATCH_FILES)))
             yield from (_Names(root, base, batch) for batch in self.spool.batches(list(shares.values())))
 
 

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .. import storage
 from ..core.batch import Batch, gather
 from ..core.escaping import name_text, printable
 from ..core.settings import RejectLimit
 from ..errors import DataError
+from .workspace import Workspace
 
 REJECT_COLUMNS = pa.schema({"source": pa.binary(), "line": pa.int64(), "reason": pa.string(), "detail": pa.string()})
+DENIED = "permission denied"  # the detail of a reject that may be gone in the next run, though no file has changed
 _SHOWN = 5
 
 
@@ -40,9 +43,15 @@ class Ledger:
     def found(self) -> int:
         return self.counts["usable"] + self.counts["rejected"] + self.counts["left_out"]
 
+    def denied_sources(self) -> list[bytes]:
+        rejects = self._unsorted_rejects()
+        return sorted(rejects["source"].filter(pc.equal(rejects["detail"], DENIED)).to_pylist())
+
     def reject_table(self) -> pa.Table:
-        table = gather(self.rejects) if self.rejects else REJECT_COLUMNS.empty_table()
-        return table.sort_by([(name, "ascending") for name in REJECT_COLUMNS.names])
+        return self._unsorted_rejects().sort_by([(name, "ascending") for name in REJECT_COLUMNS.names])
+
+    def _unsorted_rejects(self) -> pa.Table:
+        return gather(self.rejects) if self.rejects else REJECT_COLUMNS.empty_table()
 
 
 def reject_rows(rejects: pa.Table) -> Iterator[dict[str, Any]]:
@@ -60,19 +69,33 @@ def describe_reject(row: dict[str, Any]) -> str:
     return printable(f"{row['source']}{line}: {row['reason']}: {row['detail']}")
 
 
-def check_rejects(ledger: Ledger, limit: RejectLimit, path: str) -> None:
-    """Stops the job if there are too many rejects or no usable inputs. `path` then lists the rejects."""
+def first_of_each_reason(rejects: pa.Table, count: int) -> list[dict[str, Any]]:
+    reasons = rejects["reason"]
+    places = (pc.indices_nonzero(pc.equal(reasons, reason))[:count] for reason in reasons.unique())
+    return [row for some in places for row in reject_rows(rejects.take(some))]
+
+
+def check_rejects(ledger: Ledger, limit: RejectLimit, workspace: Workspace) -> None:
+    """Stops the job if there are too many rejects or no usable inputs. The error shows each reason."""
     rejected, usable = ledger.counts["rejected"], ledger.counts["usable"]
     if not rejected or (usable and limit.allows(rejected, ledger.found)):
         return
     rejects = ledger.reject_table()
-    with storage.store_for(path).create(path) as file:
-        for line in reject_lines(rejects):
-            file.write(line)
+    path = workspace.list_rejects(b"".join(reject_lines(rejects)))
+    unshown = collections.Counter(
+        {row["values"]: row["counts"] for row in rejects["reason"].value_counts().to_pylist()}
+    )
+    shown = (
+        list(reject_rows(rejects))
+        if rejected <= _SHOWN
+        else first_of_each_reason(rejects, max(1, _SHOWN // len(unshown)))
+    )
+    unshown -= collections.Counter(row["reason"] for row in shown)
     lines = [f"{rejected:,} of {ledger.found:,} inputs cannot be used, so nothing was published:"]
-    lines += [f"  {describe_reject(row)}" for row in reject_rows(rejects.slice(0, _SHOWN))]
-    if rejected > _SHOWN:
-        lines.append(f"  and {rejected - _SHOWN:,} more")
+    lines += [f"  {describe_reject(row)}" for row in shown]
+    if unshown:
+        counts = ", ".join(f"{count:,} {reason}" for reason, count in unshown.most_common())
+        lines.append(f"  and {unshown.total():,} more ({counts})")
     lines.append(f"All of them are in {path}.")
     if usable:
         lines.append(f"Fix them, or skip them with --max-rejects {rejected}. Finished work will be reused.")

@@ -34,6 +34,9 @@ class Remember(beam.PTransform):
                 build.save(name, to_json(result))
             return fresh or saved
 
-        saved = beam.pvalue.AsList(self._build | "Recall" >> Each(lambda build: map(from_json, build.saved([name]))))
+        def recall(build: Build) -> list[Any]:
+            return [] if (value := build.saved(name)) is None else [from_json(value)]
+
+        saved = beam.pvalue.AsList(self._build | "Recall" >> Each(recall))
         unknown = elements | "UnlessSaved" >> Each(lambda element, found: [] if found else [element], saved)
         return self._build | "Keep" >> Each(keep, saved, beam.pvalue.AsList(unknown | self._transform))

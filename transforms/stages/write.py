@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
-from ..columns import CONTENT, GIVEN, GROUP, SIZE, SPLIT, STRATUM, TIME, numbers, run_starts, with_column
+from ..columns import CONTENT, SIZE, SPLIT, SPLIT_INPUTS, numbers, run_starts, with_column
 from ..core import progress
 from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
-from ..core.contents import Contents, Receipt, file_entry, new_checksum
-from ..core.regroup import Each, Keyed, Regroup
+from ..core.checksums import file_entry, new_checksum
+from ..core.contents import Contents, Receipt
+from ..core.regroup import Each, Keyed, Regroup, Spread
 from ..dataset.example import Columns
 from ..dataset.tfrecord import encode_records, index_lines
 from ..storage.local import write_behind
@@ -25,8 +26,9 @@ from .workspace import Build
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
 _SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
 _SLICE_ROWS = 16_384
+_WRITE_BEHIND_BYTES = 2 << 20
 _GZIP_LEVEL = 2  # level 1 makes JPEGs larger
-_SPENT_COLUMNS = (SPLIT, GIVEN, GROUP, STRATUM, TIME)
+_SPENT_COLUMNS = (SPLIT, *SPLIT_INPUTS)
 
 
 class ShardWriter(Protocol):
@@ -62,8 +64,8 @@ class WriteShards(beam.PTransform):
             pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
         ) -> list[Receipt]:
             number, rows = pair
-            if saved := build.saved_receipts([number]):  # the runner is repeating a bundle
-                return saved
+            if saved := build.saved_receipt(number):  # the runner is repeating a bundle
+                return [saved]
             rows = _in_order(rows, plan.value)
             rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
             receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
@@ -71,14 +73,19 @@ class WriteShards(beam.PTransform):
             return [receipt]
 
         self._plan | "Expect" >> Each(_expect)
-        staged = self._build | "Staged" >> Each(lambda build: [build.saved_receipts(build.noted_shards())])
-        finished = staged | "Numbers" >> Each(lambda receipts: [np.array([r.number for r in receipts], np.int32)])
+        staged = (
+            self._build
+            | "Noted" >> Each(lambda build: [(build, number) for number in build.noted_shards()])
+            | Spread()
+            | "CheckStaged" >> Each(lambda pair: filter(None, [pair[0].saved_receipt(pair[1])]))
+        )
+        finished = staged | "Numbers" >> Each(lambda receipt: [receipt.number])
         written = (
             examples
-            | Regroup(_by_shard, self._sides[0], beam.pvalue.AsSingleton(finished), spool=self._spool)
+            | Regroup(_by_shard, self._sides[0], beam.pvalue.AsList(finished), spool=self._spool)
             | "Write" >> Each(write, *self._sides)
         )
-        return (staged | "Receipts" >> Each(iter), written) | beam.Flatten()
+        return (staged | "Receipts" >> Each(lambda receipt: [receipt]), written) | beam.Flatten()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +133,7 @@ class StagedFile:
     def finish(self) -> None:
         if self._gzip:
             self._put(self._gzip.flush())
+        write_behind(self._file)
 
     @property
     def entry(self) -> dict[str, Any]:
@@ -134,7 +142,8 @@ class StagedFile:
     def _put(self, data: bytes | memoryview) -> None:
         self._file.write(data)
         self._checksum.update(data)
-        write_behind(self._file, self.size, self.size + len(data))
+        if self.size // _WRITE_BEHIND_BYTES != (self.size + len(data)) // _WRITE_BEHIND_BYTES:
+            write_behind(self._file)
         self.size += len(data)
 
 
@@ -158,11 +167,11 @@ def _expect(plan: Parcel[Plan]) -> list[None]:
     return []
 
 
-def _by_shard(rows: Rows, plan: Parcel[Plan], finished: np.ndarray) -> Keyed:
+def _by_shard(rows: Rows, plan: Parcel[Plan], finished: list[int]) -> Keyed:
     table = as_table(rows)
     shards, left_out = plan.value.shard_numbers(table), table[SPLIT].null_count
     table = table.drop_columns([name for name in _SPENT_COLUMNS if name in table.column_names])
-    if not left_out and not len(finished):
+    if not left_out and not finished:
         return table, shards
     is_open = np.ones(len(plan.value.shards) + 1, bool)
     is_open[finished] = is_open[-1] = False

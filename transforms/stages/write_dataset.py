@@ -17,14 +17,14 @@ from ..core.split_spec import SplitSpec
 from ..dataset.example import encode_examples, offsets_of
 from ..errors import DataError
 from ..hashing import combine, digest, hash_column, hash_each, mix
+from .assemble import plan_write_publish
+from .decide import EPOCH, Decide, Wanted
 from .listing import Inventory
-from .plan import PlanShards
-from .publish import About, Publish
+from .publish.reports import About
 from .rejects import Ledger
 from .split.assign import AssignSplits
-from .split.duplicates import FindDuplicates
-from .workspace import EPOCH, Build, Workspace
-from .write import RecordWriter, WriteShards
+from .workspace import Build, Workspace
+from .write import RecordWriter
 
 
 class WriteDataset(beam.PTransform):
@@ -52,42 +52,39 @@ class WriteDataset(beam.PTransform):
         spec = SplitSpec.parse(split) if split else SplitSpec(requested=False)
         settings = {"split": repr(spec), "seed": seed, "group_by": group_by, "stratify": stratify}
         self._about = About("pipeline", layout or Layout("dataset"), settings, spec)
-        self._split = AssignSplits(spec, seed=seed, stratify=bool(stratify), spool=Workspace(output).spool)
+        self._workspace, self._overwrite = Workspace.for_writing(output), overwrite
+        self._split = AssignSplits(spec, seed=seed, stratify=bool(stratify), spool=self._workspace.spool)
         self._contents = Contents[None](schema, dict(vocabularies or {}))
-        self._workspace, self._overwrite = Workspace(output), overwrite
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
-        about, contents, workspace, overwrite = self._about, self._contents, self._workspace, self._overwrite
-        spool, seed = workspace.spool, about.settings["seed"]
+        about, contents, workspace = self._about, self._contents, self._workspace
+        spool = workspace.spool
 
         def fingerprint(rows: Rows) -> Iterator[Batch]:
             if len(rows):
                 yield spool.batch(_with_core_columns(as_table(rows), contents.schema, about.settings))
 
-        def decide(_: bytes, found: list[Inventory]) -> Iterator[Build]:
+        def wanted(_: bytes, found: list[Inventory]) -> Iterator[Wanted]:
             if not found:
                 raise DataError(f"there are no rows to write to {workspace.output}")
-            name = digest(EPOCH, about, contents.schema.to_json(), contents.vocabularies, found)
-            if build := workspace.start(name, overwrite):
-                yield build
+            outline = digest(about, contents.schema.to_json(), contents.vocabularies, found)
+            yield Wanted(digest(EPOCH, outline), outline)
+
+        def account(build: Build, found: list[Inventory]) -> list[Ledger]:
+            build.delete_other_builds()
+            return [Ledger.of(usable=found[0].files)]
 
         examples = tables | "Fingerprint" >> Each(fingerprint)
         inventory = beam.pvalue.AsList(examples | "Digest" >> Each(_inventory) | "Inventory" >> Merge(Inventory.merge))
-        build = tables.pipeline | beam.Impulse() | "Decide" >> Each(decide, inventory)
-        # A stock FnApiRunner can hand over an empty side input if the same PCollection is a later main input.
-        signal = build | "Signal" >> Each(lambda one: [one])
-        examples = examples | "UnlessUpToDate" >> only_if(signal) | self._split
-        fitted = build | "Contents" >> Each(lambda _: [spool.parcel(contents)])
-        ledger = build | "Ledger" >> Each(lambda _, found: [Ledger.of(usable=found[0].files)], inventory)
-        plan = examples | PlanShards(fitted, about.layout, seed=seed, spec=about.spec, spool=spool)
+        start = tables.pipeline | beam.Impulse() | "Wanted" >> Each(wanted, inventory)
+        start |= Decide(workspace, self._overwrite)
+        ledger = start | "Ledger" >> Each(account, inventory)
+        examples = examples | "UnlessUpToDate" >> only_if(ledger) | self._split
+        fitted = start | "Contents" >> Each(lambda _: [spool.parcel(contents)])
         writer = RecordWriter(
             lambda rows, _: dict(zip(rows.column_names, rows.columns, strict=True)), about.layout.compression
         )
-        receipts = examples | WriteShards(writer, plan, fitted, signal, spool=spool)
-        duplicates = examples | FindDuplicates(spool)
-        return build | Publish(
-            about, receipts=receipts, plan=plan, contents=fitted, ledger=ledger, duplicates=duplicates
-        )
+        return plan_write_publish(examples, about, workspace, writer, build=start, contents=fitted, ledger=ledger)
 
 
 def _with_core_columns(table: pa.Table, schema: Schema, settings: dict[str, Any]) -> pa.Table:

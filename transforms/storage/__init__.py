@@ -4,6 +4,7 @@ Beam's FileSystems is not used: it expands `[1]` and `*` in names, and builds a 
 """
 
 import functools
+import itertools
 import json
 import os
 import posixpath
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import UsageError
-from .base import Folder, Span, Stat, Store
+from .base import Folder, Read, Span, Stat, Store
 from .local import LocalStore
 
 __all__ = ["Folder", "Span", "Stat", "Store"]
@@ -72,6 +73,15 @@ def stat(path: str) -> Stat | None:
         return None
 
 
+def stat_many(paths: Sequence[str]) -> list[tuple[int, int] | None]:
+    """`Store.stat_many` for paths in any mix of stores."""
+    found: dict[str, tuple[int, int] | None] = {}
+    for store, share in itertools.groupby(sorted(set(paths)), store_for):
+        some = list(share)
+        found.update(zip(some, store.stat_many(some), strict=True))
+    return [found[path] for path in paths]
+
+
 def read(path: str, offset: int = 0, length: int | None = None) -> bytes:
     return store_for(path).read(path, offset, length)
 
@@ -94,13 +104,16 @@ def json_bytes(value: Any, indent: int | None = 2) -> bytes:
     return (json.dumps(value, indent=indent, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
 
 
-def read_many(paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int]) -> Iterator[bytes | OSError]:
+def read_many(
+    paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int], stamps: Sequence[int] | None = None
+) -> Iterator[bytes | OSError]:
     """`Store.read_many` for paths in any mix of stores."""
-    spans = zip(paths, offsets, lengths, strict=True)
+    expected: Sequence[int | None] = stamps or [None] * len(paths)
+    spans = zip(paths, offsets, lengths, expected, strict=True)
     if is_local("\0".join(paths)):
         return _LOCAL.read_many(spans)
     stores = [store_for(path) for path in paths]
-    shares: dict[Store, list[tuple[str, int, int]]] = {}
+    shares: dict[Store, list[Read]] = {}
     for store, span in zip(stores, spans, strict=True):
         shares.setdefault(store, []).append(span)
     streams = {store: store.read_many(share) for store, share in shares.items()}

@@ -27,6 +27,13 @@ class Span(NamedTuple):
     length: int
 
 
+Read = tuple[str, int, int, int | None]  # path, offset, length, and the stamp that the file must have, if any
+
+
+def replaced(path: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, "Changed while it was in use", path)
+
+
 class Store(abc.ABC):
     """Paths are literal, never patterns. Lasting failures are raised as the matching OSError."""
 
@@ -62,10 +69,11 @@ class Store(abc.ABC):
         """Up to `length` bytes from `offset`; by default the whole file."""
 
     @abc.abstractmethod
-    def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
-        """The bytes of each (path, offset, length), in order, with reads overlapped and memory bounded.
+    def read_many(self, reads: Iterable[Read]) -> Iterator[bytes | OSError]:
+        """The bytes of each read, in order, with reads overlapped and memory bounded.
 
-        A missing or forbidden file gives its error as a value. Any other failure is raised.
+        A missing or forbidden file gives its error as a value, and one with another stamp counts as missing. Any other
+        failure is raised.
         """
 
     def view(self, span: Span) -> memoryview:
@@ -80,8 +88,20 @@ class Store(abc.ABC):
         """
 
     @abc.abstractmethod
-    def move_many(self, moves: Sequence[tuple[str, str]]) -> None:
-        """Moves each source over its target. A source that is gone while its target exists counts as moved."""
+    def move_many(self, moves: Sequence[tuple[str, str]]) -> list[str]:
+        """Moves each source over its target. Returns the targets whose sources were not there."""
+
+    def write_durably(self, path: str, data: bytes, scratch: str) -> None:
+        """After a power cut, `path` holds all of the old bytes or all of the new; once this returns, the new."""
+        with self.create(path, scratch) as file:
+            file.write(data)
+
+    def sync(self, paths: Sequence[str]) -> None:  # noqa: B027  (an object is durable once it is written)
+        """Waits until these files and folders would survive a power cut. Missing ones are passed over."""
+
+    @abc.abstractmethod
+    def delete_if_unchanged(self, path: str, stamp: int) -> None:
+        """Deletes the file, unless it is gone or has another stamp."""
 
     @abc.abstractmethod
     def delete_many(self, paths: Sequence[str]) -> None:

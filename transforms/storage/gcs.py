@@ -14,10 +14,13 @@ from google.cloud.storage.retry import DEFAULT_RETRY
 
 from ..errors import DataError, StoreError, UsageError
 from .base import Stat
-from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, forbidden, missing
+from .objects import REQUESTS_AT_ONCE, Conflict, ObjectStore, Page, forbidden, missing
 
+UPLOAD_CHUNK_BYTES = 16 << 20
+SLOWEST_BYTES_A_SECOND = 30_000
+TIMEOUT_SECONDS, _RETRY_SECONDS = 60, 120
 # Every request of ours is safe to repeat, so writes are retried too.
-RETRY = DEFAULT_RETRY.with_delay(initial=0.1, maximum=20).with_timeout(120)
+RETRY = DEFAULT_RETRY.with_delay(initial=0.1, maximum=20).with_timeout(_RETRY_SECONDS)
 _LISTED_FIELDS = "items(name,size,generation),prefixes,nextPageToken"
 _CLIENT_ERRORS = (
     api_errors.GoogleAPIError,
@@ -63,10 +66,12 @@ class GcsStore(ObjectStore):
         blob.reload(retry=RETRY)
         return Stat(blob.size, blob.generation)
 
-    def _get(self, bucket: str, key: str, first: int, last: int | None) -> bytes:
+    def _get(self, bucket: str, key: str, first: int, last: int | None, stamp: int | None) -> bytes:
         blob = self._blob(bucket, key)
         try:
-            data = blob.download_as_bytes(start=first or None, end=last, raw_download=True, retry=RETRY)
+            data = blob.download_as_bytes(
+                start=first or None, end=last, raw_download=True, if_generation_match=stamp, retry=RETRY
+            )
         except api_errors.RequestRangeNotSatisfiable:
             return b""
         if blob.content_encoding == "gzip" and not key.endswith(".gz"):
@@ -75,7 +80,18 @@ class GcsStore(ObjectStore):
         return data
 
     def _put(self, bucket: str, key: str, file: IO[bytes], size: int) -> None:
-        self._blob(bucket, key).upload_from_file(file, size=size, checksum="crc32c", retry=RETRY)
+        blob = self._blob(bucket, key)
+        # The timeout covers the sending of a whole chunk. The client's own 100 MiB in 60 s would need 14 Mbit/s.
+        blob.chunk_size = UPLOAD_CHUNK_BYTES
+        sending = min(size, UPLOAD_CHUNK_BYTES) / SLOWEST_BYTES_A_SECOND
+        retry = RETRY.with_timeout(_RETRY_SECONDS + sending)
+        blob.upload_from_file(file, size=size, checksum="crc32c", timeout=TIMEOUT_SECONDS + sending, retry=retry)
+
+    def _put_if(self, bucket: str, key: str, data: bytes, stamp: int | None) -> None:
+        self._blob(bucket, key).upload_from_string(data, if_generation_match=stamp or 0, retry=RETRY)
+
+    def _delete_if(self, bucket: str, key: str, stamp: int) -> None:
+        self._blob(bucket, key).delete(if_generation_match=stamp, retry=RETRY)
 
     def _copy(self, bucket: str, key: str, to_bucket: str, to_key: str) -> None:
         source, target = self._blob(bucket, key), self._blob(to_bucket, to_key)
@@ -89,6 +105,8 @@ class GcsStore(ObjectStore):
     def _translate(self, error: Exception, path: str) -> Exception | None:
         if isinstance(error, api_errors.NotFound):
             return missing(path)
+        if isinstance(error, api_errors.PreconditionFailed):
+            return Conflict()
         # A 403 can also be about billing or a quota, which says nothing about this object.
         if isinstance(error, api_errors.Forbidden) and "storage.objects." in str(error):
             return forbidden(path)

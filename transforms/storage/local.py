@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fcntl
 import io
 import itertools
 import os
@@ -10,15 +11,16 @@ import shutil
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
-from .base import Folder, Span, Stat, Store
+from .base import Folder, Read, Span, Stat, Store, replaced
 
 _PAGE_ENTRIES = 500_000
 _READ_AHEAD_FILES, _READ_AHEAD_BYTES = 64, 2 << 20
-_WARM_FILE_SECONDS, _WARM_BYTES_A_SECOND = 8e-6, 3e9  # slower reads have come from the disk
+_WARM_FILE_SECONDS, _WARM_BYTES_A_SECOND = 10e-6, 3e9  # slower reads have come from the disk
 _MAPPED_BYTES = 64 << 10
-_WRITE_BEHIND_BYTES = 2 << 20
+_SYNCS_AT_ONCE = 16  # the file system commits those that wait together in one write
 _STAMP_MASK = (1 << 63) - 1
 _NOT_FOR_US = (FileNotFoundError, PermissionError)
 _advise = getattr(os, "posix_fadvise", lambda *_: None)  # macOS has none
@@ -62,17 +64,17 @@ class LocalStore(Store):
             file.seek(offset)
             return file.read(length)
 
-    def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
-        remaining, is_cold = iter(spans), True
+    def read_many(self, reads: Iterable[Read]) -> Iterator[bytes | OSError]:
+        remaining, is_cold = iter(reads), True
         while group := list(itertools.islice(remaining, _READ_AHEAD_FILES)):
-            paths, offsets, lengths = zip(*group, strict=True)
+            paths, offsets, lengths, stamps = zip(*group, strict=True)
             if len(group) > 1 and sum(lengths) > _READ_AHEAD_BYTES:
                 half = len(group) // 2
                 yield from itertools.chain(self.read_many(group[:half]), self.read_many(group[half:]))
                 continue
             began = time.perf_counter()
             try:
-                contents: Sequence[bytes | OSError] = _read_group(paths, offsets, lengths, is_cold)
+                contents: Sequence[bytes | OSError] = _read_group(paths, offsets, lengths, stamps, is_cold)
             except _NOT_FOR_US as error:
                 contents = [next(self.read_many([span])) for span in group] if len(group) > 1 else [error]
             is_cold = (
@@ -96,7 +98,8 @@ class LocalStore(Store):
         try:
             with open(temporary, "xb") as file:
                 yield file
-            self.move_many([(temporary, path)])
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            os.replace(temporary, path)
         except BaseException as error:
             with contextlib.suppress(OSError):
                 os.unlink(temporary)
@@ -104,15 +107,32 @@ class LocalStore(Store):
                 error.filename = path  # a failed write does not say which disk is full
             raise
 
-    def move_many(self, moves: Sequence[tuple[str, str]]) -> None:
+    def move_many(self, moves: Sequence[tuple[str, str]]) -> list[str]:
         for folder in {os.path.dirname(target) for _, target in moves}:
             os.makedirs(folder or ".", exist_ok=True)
+        unmoved = []
         for source, target in moves:
             try:
                 os.replace(source, target)
             except FileNotFoundError:
-                if not os.path.exists(target):
-                    raise
+                unmoved.append(target)
+        return unmoved
+
+    def write_durably(self, path: str, data: bytes, scratch: str) -> None:
+        with self.create(path, scratch) as file:
+            file.write(data)
+            file.flush()
+            _sync(file.name)
+        _sync(os.path.dirname(path))
+
+    def sync(self, paths: Sequence[str]) -> None:
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+            list(threads.map(_sync, paths))
+
+    def delete_if_unchanged(self, path: str, stamp: int) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if self.stat(path).stamp == stamp:
+                os.unlink(path)
 
     def delete_many(self, paths: Sequence[str]) -> None:
         for path in paths:
@@ -142,22 +162,48 @@ def _stats(results: Iterable[os.stat_result]) -> list[tuple[int, int] | None]:
     ]
 
 
-def _read_group(paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int], is_cold: bool) -> list[bytes]:
+def _read_group(
+    paths: Sequence[str], offsets: Sequence[int], lengths: Sequence[int], stamps: Sequence[int | None], is_cold: bool
+) -> list[bytes]:
     """Each step is one `map`, since a Python loop would cost as much as reading a small file does."""
     files: list[int] = []
     try:
         files.extend(map(os.open, paths, itertools.repeat(os.O_RDONLY)))
         if is_cold:  # the kernel then fetches them side by side, which needs no threads
             list(map(_advise, files, offsets, lengths, itertools.repeat(_WILL_NEED)))
-        return list(map(os.pread, files, lengths, offsets))
+        contents = list(map(os.pread, files, lengths, offsets))
+        if any(stamps):
+            for path, stamp, now in zip(paths, stamps, _stats(map(os.fstat, files)), strict=True):
+                if stamp is not None and (now is None or now[1] != stamp):
+                    raise replaced(path)
+        return contents
     finally:
         list(map(os.close, files))
 
 
-def write_behind(file: BinaryIO, before: int, after: int) -> None:
-    """Call it as a large file grows, to send its bytes on to the disk and let the kernel reuse their pages.
+def _sync(path: str) -> None:
+    try:
+        file = os.open(path, os.O_RDONLY)
+    except _NOT_FOR_US:
+        return
+    try:
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, fsync leaves the data in the drive's cache
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        else:
+            os.fsync(file)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+            error.filename = path
+            raise
+    finally:
+        os.close(file)
 
-    Otherwise the output pushes the input out of the page cache, and on a virtual machine each fresh page is slow.
+
+def write_behind(file: BinaryIO) -> None:
+    """Starts sending what has been written to the disk, so that a later `sync` has little to wait for.
+
+    It also lets the kernel reuse those pages. Otherwise the output pushes the input out of the page cache.
     """
-    if before // _WRITE_BEHIND_BYTES != after // _WRITE_BEHIND_BYTES and isinstance(file, io.BufferedWriter):
+    if isinstance(file, io.BufferedWriter):
+        file.flush()
         _advise(file.fileno(), 0, 0, _DONT_NEED)

@@ -4,6 +4,7 @@ import abc
 import collections
 import contextlib
 import errno
+import functools
 import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from ..errors import DataError, UsageError
-from .base import Folder, Stat, Store
+from .base import Folder, Read, Stat, Store, replaced
 from .range_reader import RangeReader
 
 REQUESTS_AT_ONCE = 32
@@ -28,6 +29,10 @@ class Page(NamedTuple):
     prefixes: list[str]
 
 
+class Conflict(Exception):
+    """The object is not the version that a conditional request expected."""
+
+
 class ObjectStore(Store):
     """A subclass makes single requests, with its client's retries; `_translate` says what their errors mean."""
 
@@ -39,8 +44,16 @@ class ObjectStore(Store):
     def _head(self, bucket: str, key: str) -> Stat: ...
 
     @abc.abstractmethod
-    def _get(self, bucket: str, key: str, first: int, last: int | None) -> bytes:
-        """Bytes `first` to `last`, inclusive. A range past the end gives none."""
+    def _get(self, bucket: str, key: str, first: int, last: int | None, stamp: int | None) -> bytes:
+        """Bytes `first` to `last`, inclusive. A range past the end gives none. Another stamp raises Conflict."""
+
+    @abc.abstractmethod
+    def _put_if(self, bucket: str, key: str, data: bytes, stamp: int | None) -> None:
+        """Raises Conflict unless the object has that stamp or, for None, does not exist."""
+
+    @abc.abstractmethod
+    def _delete_if(self, bucket: str, key: str, stamp: int) -> None:
+        """Raises Conflict if the object has another stamp."""
 
     @abc.abstractmethod
     def _put(self, bucket: str, key: str, file: IO[bytes], size: int) -> None: ...
@@ -112,7 +125,7 @@ class ObjectStore(Store):
         return False
 
     def stat(self, path: str) -> Stat:
-        with self._errors(path):
+        with self._unless_absent(path), self._errors(path):
             return self._head(*_bucket_and_key(path))
 
     def stat_many(self, paths: Sequence[str]) -> list[tuple[int, int] | None]:
@@ -120,31 +133,37 @@ class ObjectStore(Store):
             return list(pool.map(lambda path: Store.stat_many(self, [path])[0], paths))
 
     def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(RangeReader(self, path), _STREAM_BUFFER_BYTES)
+        found = self.stat(path)
+        return io.BufferedReader(
+            RangeReader(functools.partial(self.read, path, stamp=found.stamp), found.size), _STREAM_BUFFER_BYTES
+        )
 
-    def read(self, path: str, offset: int = 0, length: int | None = None) -> bytes:
+    def read(self, path: str, offset: int = 0, length: int | None = None, stamp: int | None = None) -> bytes:
         if length == 0:  # HTTP has no empty range
             self.stat(path)
             return b""
-        with self._errors(path):
-            return self._get(*_bucket_and_key(path), offset, None if length is None else offset + length - 1)
+        try:
+            with self._unless_absent(path), self._errors(path):
+                return self._get(*_bucket_and_key(path), offset, None if length is None else offset + length - 1, stamp)
+        except Conflict:
+            raise replaced(path) from None
 
-    def read_many(self, spans: Iterable[tuple[str, int, int]]) -> Iterator[bytes | OSError]:
-        def read(path: str, offset: int, length: int) -> bytes | OSError:
+    def read_many(self, reads: Iterable[Read]) -> Iterator[bytes | OSError]:
+        def read(path: str, offset: int, length: int, stamp: int | None) -> bytes | OSError:
             try:
-                return self.read(path, offset, length)
+                return self.read(path, offset, length, stamp)
             except (FileNotFoundError, PermissionError) as error:
                 return error
 
         pending: collections.deque[tuple[Future[bytes | OSError], int]] = collections.deque()
         pending_bytes = 0
         with _threads() as pool:
-            for path, offset, length in spans:
+            for path, offset, length, stamp in reads:
                 while pending and (len(pending) >= 4 * REQUESTS_AT_ONCE or pending_bytes + length > _READ_AHEAD_BYTES):
                     oldest, size = pending.popleft()
                     pending_bytes -= size
                     yield oldest.result()
-                pending.append((pool.submit(read, path, offset, length), length))
+                pending.append((pool.submit(read, path, offset, length, stamp), length))
                 pending_bytes += length
             while pending:
                 yield pending.popleft()[0].result()
@@ -159,18 +178,27 @@ class ObjectStore(Store):
             with self._errors(path):
                 self._put(*_bucket_and_key(path), spool, size)
 
-    def move_many(self, moves: Sequence[tuple[str, str]]) -> None:
-        def move(pair: tuple[str, str]) -> None:
+    def write_if_unchanged(self, path: str, data: bytes, stamp: int | None) -> None:
+        """Writes nothing unless the object has that stamp or, for None, does not exist. Read it to see who won."""
+        with contextlib.suppress(Conflict), self._errors(path):
+            self._put_if(*_bucket_and_key(path), data, stamp)
+
+    def delete_if_unchanged(self, path: str, stamp: int) -> None:
+        with contextlib.suppress(Conflict, FileNotFoundError), self._errors(path):
+            self._delete_if(*_bucket_and_key(path), stamp)
+
+    def move_many(self, moves: Sequence[tuple[str, str]]) -> list[str]:
+        def move(pair: tuple[str, str]) -> str | None:
             source, target = pair
             try:
-                with self._errors(source):
+                with self._unless_absent(source), self._errors(source):
                     self._copy(*_bucket_and_key(source), *_bucket_and_key(target))
             except FileNotFoundError:
-                self.stat(target)
-            else:
-                self._delete_if_there(source)
+                return target
+            self._delete_if_there(source)
+            return None
 
-        _for_each(move, [(source, target) for source, target in moves if source != target])
+        return list(filter(None, _for_each(move, [(source, target) for source, target in moves if source != target])))
 
     def delete_many(self, paths: Sequence[str]) -> None:
         _for_each(self._delete_if_there, paths)
@@ -185,6 +213,25 @@ class ObjectStore(Store):
     def _delete_if_there(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._errors(path):
             self._delete(*_bucket_and_key(path))
+
+    @contextlib.contextmanager
+    def _unless_absent(self, path: str) -> Iterator[None]:
+        """A policy on `photos/*` does not cover the key `photos`, so asking for that is refused though it is absent."""
+        try:
+            yield
+        except PermissionError:
+            bucket, key = _bucket_and_key(path)
+            try:
+                with self._errors(path):
+                    first = next(self._list(bucket, key, "", size=1)).objects
+                is_absent = not first or first[0][0] != key
+            except PermissionError:
+                with self._errors(path):
+                    next(self._list(bucket, key + "/", "", size=1))  # a folder, if only what is below it is allowed
+                is_absent = True
+            if is_absent:
+                raise missing(path) from None
+            raise
 
     @contextlib.contextmanager
     def _errors(self, path: str) -> Iterator[None]:
@@ -233,6 +280,6 @@ def _threads() -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _for_each(action: Callable[[Any], None], items: Sequence[Any]) -> None:
+def _for_each(action: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        list(pool.map(action, items))
+        return list(pool.map(action, items))

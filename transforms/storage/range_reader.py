@@ -1,15 +1,15 @@
 """A seekable stream made of ranged reads."""
 
 import io
+from collections.abc import Callable
 from typing import Any
-
-from .base import Store
 
 
 class RangeReader(io.RawIOBase):
-    def __init__(self, store: Store, path: str) -> None:
-        self._store, self._path = store, path
-        self._size = store.stat(path).size
+    """`read(offset, length)` fetches a range."""
+
+    def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
+        self._read, self._size = read, size
         self._position = 0
 
     def readable(self) -> bool:
@@ -32,6 +32,6 @@ class RangeReader(io.RawIOBase):
 
     def _next(self, length: int) -> bytes:
         length = min(length, self._size - self._position)
-        data = self._store.read(self._path, self._position, length) if length > 0 else b""
+        data = self._read(self._position, length) if length > 0 else b""
         self._position += len(data)
         return data

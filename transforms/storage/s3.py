@@ -9,14 +9,17 @@ from typing import IO
 
 import boto3
 import urllib3
+from boto3.s3.transfer import TransferConfig
 from botocore import exceptions as boto_errors
 from botocore.config import Config
 
 from ..errors import StoreError, UsageError
 from .base import Stat
-from .objects import REQUESTS_AT_ONCE, ObjectStore, Page, forbidden, missing
+from .objects import REQUESTS_AT_ONCE, Conflict, ObjectStore, Page, forbidden, missing
 
 ATTEMPTS = 10
+# Copies already run side by side, and by default each would start ten threads of its own.
+_ONE_CONNECTION = TransferConfig(multipart_chunksize=256 << 20, use_threads=False)
 _BROKEN_BODY = (boto_errors.HTTPClientError, boto_errors.IncompleteReadError, urllib3.exceptions.HTTPError)
 _CLIENT_ERRORS = (boto_errors.BotoCoreError, boto_errors.ClientError, urllib3.exceptions.HTTPError)
 
@@ -47,18 +50,21 @@ class S3Store(ObjectStore):
         found = self._client.head_object(Bucket=bucket, Key=key)
         return _stat(found["ContentLength"], found["ETag"])
 
-    def _get(self, bucket: str, key: str, first: int, last: int | None) -> bytes:
+    def _get(self, bucket: str, key: str, first: int, last: int | None, stamp: int | None) -> bytes:
         part = {"Range": f"bytes={first}-{'' if last is None else last}"} if first or last is not None else {}
         attempts = itertools.count(1)
         while True:
             try:
-                body = self._client.get_object(Bucket=bucket, Key=key, **part)["Body"]
+                found = self._client.get_object(Bucket=bucket, Key=key, **part)
             except boto_errors.ClientError as error:
                 if _code(error) == "InvalidRange":
                     return b""
                 raise
+            if stamp is not None and stamp != _stat(0, found["ETag"]).stamp:
+                found["Body"].close()
+                raise Conflict
             try:
-                return body.read()
+                return found["Body"].read()
             except _BROKEN_BODY:  # boto3's retries end when the headers arrive
                 if (attempt := next(attempts)) == ATTEMPTS:
                     raise
@@ -68,7 +74,24 @@ class S3Store(ObjectStore):
         self._client.upload_fileobj(file, bucket, key)
 
     def _copy(self, bucket: str, key: str, to_bucket: str, to_key: str) -> None:
-        self._client.copy({"Bucket": bucket, "Key": key}, to_bucket, to_key)
+        self._client.copy({"Bucket": bucket, "Key": key}, to_bucket, to_key, Config=_ONE_CONNECTION)
+
+    def _put_if(self, bucket: str, key: str, data: bytes, stamp: int | None) -> None:
+        try:
+            condition = {"IfNoneMatch": "*"} if stamp is None else {"IfMatch": self._etag(bucket, key, stamp)}
+            self._client.put_object(Bucket=bucket, Key=key, Body=data, **condition)
+        except boto_errors.ClientError as error:
+            raise Conflict if _code(error) in ("NoSuchKey", "404") else error from None
+
+    def _delete_if(self, bucket: str, key: str, stamp: int) -> None:
+        self._client.delete_object(Bucket=bucket, Key=key, IfMatch=self._etag(bucket, key, stamp))
+
+    def _etag(self, bucket: str, key: str, stamp: int) -> str:
+        """The ETag that the stamp is a hash of."""
+        etag = self._client.head_object(Bucket=bucket, Key=key)["ETag"]
+        if _stat(0, etag).stamp != stamp:
+            raise Conflict
+        return etag
 
     def _delete(self, bucket: str, key: str) -> None:
         self._client.delete_object(Bucket=bucket, Key=key)
@@ -79,8 +102,11 @@ class S3Store(ObjectStore):
         # An answer to HEAD has no body, and so only a number for a code.
         if _code(error) in ("NoSuchKey", "NoSuchBucket", "404"):
             return missing(path)
-        # Other refusals, such as an expired token or a wrong clock, say nothing about this object.
-        if _code(error) == "AccessDenied":
+        if _code(error) in ("PreconditionFailed", "ConditionalRequestConflict"):
+            return Conflict()
+        # Other refusals, such as an expired token or a wrong clock, say nothing about this object. After a bare 403,
+        # the listing in `_unless_absent` brings them to light.
+        if _code(error) in ("AccessDenied", "403"):
             return forbidden(path)
         return StoreError(f"{path}: {error}") if isinstance(error, _CLIENT_ERRORS) else None
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 from ... import storage
-from ...core.contents import file_entry, new_checksum
+from ...core.checksums import file_entry, new_checksum
 from ..manifest import MANIFEST, RUN
 from .records import Damaged, records_in
 from .stored import StoredDataset

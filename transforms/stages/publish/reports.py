@@ -1,6 +1,5 @@
-"""The last step: describes the staged shards, and makes them the folder's data set."""
+"""What describes the staged shards: the manifest, the reports, the vocabularies and the TFDS files."""
 
-import collections
 import datetime
 import itertools
 import os
@@ -11,27 +10,23 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from .. import __version__, storage
-from ..core.batch import Parcel
-from ..core.contents import Contents, Receipt
-from ..core.regroup import Each
-from ..core.settings import Layout
-from ..core.split_spec import SplitSpec
-from ..dataset.manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
-from ..dataset.readers.messages import Values
-from ..dataset.readers.stored import StoredDataset
-from ..dataset.report.page import render_report
-from ..dataset.tfds import tfds_files
-from ..errors import DataError, ShardwrightError
-from .plan import Plan
-from .rejects import Ledger, reject_lines, reject_rows
-from .split.duplicates import merge_duplicates
-from .workspace import Build
-from .write import stage, staged_file
-
-_REJECTS_SHOWN = 3
+from ... import __version__, storage
+from ...core.batch import Parcel
+from ...core.contents import Contents, Receipt
+from ...core.settings import Layout
+from ...core.split_spec import SplitSpec
+from ...dataset.manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
+from ...dataset.readers.messages import Values
+from ...dataset.readers.stored import StoredDataset
+from ...dataset.report.page import render_report
+from ...dataset.tfds import tfds_files
+from ...errors import DataError, ShardwrightError
+from ..plan import Plan
+from ..rejects import Ledger, first_of_each_reason, reject_lines
+from ..split.duplicates import merge_duplicates
+from ..workspace import Build
+from ..write import stage, staged_file
 
 
 class About(NamedTuple):
@@ -43,30 +38,7 @@ class About(NamedTuple):
     spec: SplitSpec | None = None
 
 
-class Publish(beam.PTransform):
-    """One Build -> the report, once the data set is in place. Each argument is the PCollection of its stage."""
-
-    def __init__(
-        self,
-        about: About,
-        *,
-        receipts: beam.PCollection,
-        plan: beam.PCollection,
-        contents: beam.PCollection,
-        ledger: beam.PCollection,
-        duplicates: beam.PCollection,
-    ) -> None:
-        super().__init__()
-        self._about = about
-        self._sides = [beam.pvalue.AsSingleton(side) for side in (plan, contents, ledger)]
-        self._sides += [beam.pvalue.AsList(side) for side in (receipts, duplicates)]
-
-    def expand(self, build: beam.PCollection) -> beam.PCollection:
-        about = self._about
-        return build | "Publish" >> Each(lambda one, *sides: _publish(about, one, *sides), *self._sides)
-
-
-def _publish(
+def stage_reports(
     about: About,
     build: Build,
     plan: Parcel[Plan],
@@ -74,33 +46,28 @@ def _publish(
     ledger: Ledger,
     receipts: list[Receipt],
     duplicates: list[dict[str, Any]],
-) -> Iterator[dict[str, Any]]:
-    workspace = build.workspace
-    if workspace.holds(build.digest):  # the runner is replaying this step
-        workspace.clean()
-    else:
-        receipts = sorted({receipt.number: receipt for receipt in receipts}.values())  # a retry may bring one twice
-        reject_table = ledger.reject_table()
-        report = _report(about, plan.value, contents.value, ledger, reject_table, merge_duplicates(duplicates))
-        manifest = _manifest(about, plan.value, contents.value, receipts)
-        _check_account(report, manifest)
-        with staged_file(build, REJECTS) as rejects:
-            for line in reject_lines(reject_table):
-                rejects.write(line)
-        vocabularies = contents.value.vocabularies
-        files = {f"vocab/{name}.json": _json_list(tokens) for name, tokens in vocabularies.items()}
-        files |= {name: data if isinstance(data, bytes) else data.value for name, data in contents.value.files.items()}
-        files |= tfds_files(manifest, about.layout.template, vocabularies)
-        page = render_report(
-            report, _Staged(build, manifest, plan.value, receipts), vocabularies, _typical(reject_table)
-        )
-        files |= {REPORT: storage.json_bytes(report), REPORT_PAGE: page}
-        manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
-        manifest["files"].sort(key=lambda entry: entry["path"])
-        _check_distinct([entry["path"] for entry in manifest["files"]])
-        workspace.publish(build, manifest, _facts_of_this_run())
-    # Beam pickles this type. Its coder for a plain dict fails on a file name that is not UTF-8.
-    yield collections.OrderedDict(storage.read_json(workspace.path(REPORT)))
+) -> dict[str, Any]:
+    """Stages every file beside the shards, and returns the manifest."""
+    receipts = sorted({receipt.number: receipt for receipt in receipts}.values())  # a retry may bring one twice
+    reject_table = ledger.reject_table()
+    report = _report(about, plan.value, contents.value, ledger, reject_table, merge_duplicates(duplicates))
+    manifest = _manifest(about, plan.value, contents.value, receipts)
+    _check_account(report, manifest)
+    with staged_file(build, REJECTS) as rejects:
+        for line in reject_lines(reject_table):
+            rejects.write(line)
+    vocabularies = contents.value.vocabularies
+    files = {f"vocab/{name}.json": _json_list(tokens) for name, tokens in vocabularies.items()}
+    files |= {name: data if isinstance(data, bytes) else data.value for name, data in contents.value.files.items()}
+    files |= tfds_files(manifest, about.layout.template, vocabularies)
+    files[REPORT] = storage.json_bytes(report)
+    if not build.is_dry:  # which has no shards to take samples from
+        staged = _Staged(build, manifest, plan.value, receipts)
+        files[REPORT_PAGE] = render_report(report, staged, vocabularies, first_of_each_reason(reject_table, 3))
+    manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
+    manifest["files"].sort(key=lambda entry: entry["path"])
+    _check_distinct([entry["path"] for entry in manifest["files"]])
+    return manifest
 
 
 class _Staged(StoredDataset):
@@ -121,13 +88,6 @@ class _Staged(StoredDataset):
         """An earlier try at publishing may have moved the file into place already."""
         staged = self._build.staged(name)
         return staged if storage.stat(staged) else super().path(name)
-
-
-def _typical(rejects: pa.Table) -> list[dict[str, Any]]:
-    """The first few of each reason."""
-    reasons = rejects["reason"]
-    places = (pc.indices_nonzero(pc.equal(reasons, reason))[:_REJECTS_SHOWN] for reason in reasons.unique())
-    return [row for some in places for row in reject_rows(rejects.take(some))]
 
 
 def _json_list(tokens: Sequence[Any]) -> bytes:
@@ -198,7 +158,7 @@ def _check_distinct(sorted_paths: list[str]) -> None:
             raise DataError(f"two inputs would both be written to {path}; rename one of them")
 
 
-def _facts_of_this_run() -> dict[str, Any]:
+def facts_of_this_run() -> dict[str, Any]:
     return {
         "id": secrets.token_hex(8),
         "finished": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
