@@ -16,16 +16,16 @@ from transforms.hashing import digest
 from transforms.scan import Scan
 from transforms.stages.assemble import plan_write_publish
 from transforms.stages.decide import EPOCH, Decide, Wanted
-from transforms.stages.listing import Inventory, ListFiles, recheck
+from transforms.stages.listing import Inventory, ListFiles, read_in_parts, recheck
 from transforms.stages.publish.reports import About
 from transforms.stages.rejects import Ledger, check_rejects
 from transforms.stages.split.assign import AssignSplits
 from transforms.stages.workspace import Build, Workspace
 from transforms.storage.lease import Lease
 
-from ..cli.flags import spell
 from .code_digest import code_digest
 from .job import Job, Run
+from .options import spell
 
 Step = Callable[[beam.PCollection], beam.PCollection]
 AsList, AsSingleton = beam.pvalue.AsList, beam.pvalue.AsSingleton
@@ -61,7 +61,11 @@ def build_graph(
     scan_settings, folder = digest(settings, stamps, code), workspace.work("scan")
     scan = Scan(scan_one, context, folder=folder, settings=scan_settings, spool=spool, task_bytes=job.task_bytes)
     examples, ledgers = job.screen((thin_tasks(tasks) if thin_tasks else tasks) | "Scan" >> scan, run)
-    rechecked = files | "Recheck" >> Each(lambda batch, scanned: recheck(batch) if scanned else [], AsList(ledgers))
+    rechecked = (
+        files
+        | "ReadInParts" >> Each(lambda batch: map(spool.batch, read_in_parts(batch)))
+        | "Recheck" >> Each(lambda batch, scanned: recheck(batch) if scanned else [], AsList(ledgers))
+    )
     accounted = start | "Account" >> Each(
         lambda build, found, parts, _: _account(job, build, found, parts),
         AsSingleton(inventory),

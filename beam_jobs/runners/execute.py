@@ -7,10 +7,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import apache_beam as beam
+
 from transforms import storage
 from transforms.core.progress import Listener
 from transforms.dataset.manifest import REPORT, RUN, read_manifest, read_own
 from transforms.errors import ShardwrightError, UsageError
+from transforms.stages.workspace import Workspace
+from transforms.storage.lease import CLUSTER_SECONDS, LOCAL_SECONDS, Lease
 
 from ..framework.graph import build_graph
 from ..framework.job import Job
@@ -28,21 +32,45 @@ class Outcome(NamedTuple):
 def execute(job: Job, beam_flags: Sequence[str], listener: Listener | None = None, may_fork: bool = False) -> Outcome:
     options = job.options
     check_paths(job)
-    with _locked(options.output), explained_failures():
-        before = read_own(storage.join(options.output, RUN))
+    earlier_run: str | None = None
+    seconds = LOCAL_SECONDS if options.runs_locally else CLUSTER_SECONDS
+    workspace = Workspace.for_writing(options.output, Lease(options.output, seconds))
+    with (
+        _locked(options.output),
+        explained_failures(),
+        contextlib.ExitStack() as renewing,
+        contextlib.ExitStack() as held,
+    ):
+
+        def build(pipeline: beam.Pipeline) -> None:
+            nonlocal earlier_run
+            if workspace.lease:  # only now, since the local workers are forked first, and that must copy no thread
+                workspace.lease.acquire()
+                held.callback(_leave, workspace)
+                renewing.enter_context(workspace.lease.kept_alive())
+            earlier_run = workspace.last_run().get("id")
+            build_graph(pipeline, job, lease=workspace.lease)
+
         if options.runs_locally:
             from .local.runner import run_locally  # a remote run must not depend on Beam's private parts
 
-            run_locally(lambda pipeline: build_graph(pipeline, job), options.workers, beam_flags, listener, may_fork)
+            run_locally(build, options.workers, beam_flags, listener, may_fork)
         else:
             from .remote import run_remotely
 
-            finished, job_id = run_remotely(job, beam_flags)
+            finished, job_id = run_remotely(job, beam_flags, build)
             if not finished:
+                if job_id is not None:
+                    held.pop_all()  # the job's workers end the lease
                 return Outcome(options.output, None, job_id=job_id)
         read_manifest(options.output)
-        was_up_to_date = before == read_own(storage.join(options.output, RUN))
-        return Outcome(options.output, storage.read_json(storage.join(options.output, REPORT)), was_up_to_date)
+        was_up_to_date = earlier_run == workspace.last_run().get("id")
+        return Outcome(options.output, storage.read_json(workspace.path(REPORT)), was_up_to_date)
+
+
+def _leave(workspace: Workspace) -> None:
+    with contextlib.suppress(ShardwrightError, OSError):  # the run's own failure says more, and the lease will lapse
+        workspace.leave()
 
 
 def preview(job: Job) -> Preview:

@@ -103,12 +103,22 @@ class _Forward(http.server.BaseHTTPRequestHandler):
         headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
         backend = http.client.HTTPConnection("127.0.0.1", self.server.backend_port)
         with self.server.one_at_a_time, contextlib.closing(backend):
+            if "ifGenerationMatch" in query and self.generation(url.path, body) != query["ifGenerationMatch"]:
+                return 412, b'{"error": {"code": 412, "message": "conditionNotMet"}}', {}
             backend.request(self.command, path, body, headers)
             response = backend.getresponse()
             answer = response.read()
         if (self.server.scheme, self.command, response.status) == ("gs", "GET", 200) and url.path.endswith("/o"):
             answer = _one_page(json.loads(answer), query)
         return response.status, answer, dict(response.getheaders())
+
+    def generation(self, path, body):
+        """The emulator ignores `ifGenerationMatch`. As Cloud Storage documents it, 0 stands for no object."""
+        name = path.partition("/o/")[2] or urllib.parse.quote(re.search(rb'"name": "(.*?)"', body)[1], safe="")
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.server.backend_port)) as backend:
+            backend.request("GET", f"/storage/v1/b/{BUCKET}/o/{name}")
+            response = backend.getresponse()
+            return str(json.load(response)["generation"]) if response.status == 200 else "0"
 
     def log_message(self, *args):
         pass

@@ -88,15 +88,20 @@ class ListFiles(beam.PTransform):
         return Listing(found.files, found.inventory | "Inventory" >> Merge(Inventory.merge))
 
 
-def recheck(files: Batch) -> list[None]:
-    """Stops the job if a listed table, label file or other text has changed, since it may have been read in parts.
+def read_in_parts(files: Batch) -> list[pa.Table]:
+    """The path and stamp of the listed files that a job may read in parts or twice, such as tables and label files.
 
-    Images are too many to look at again. Each is read whole, by `read_files`, which checks its stamp.
+    That leaves out images: each is read whole, by `read_files`, which checks its stamp.
     """
     table = files.table
-    table = table.filter(pc.invert(pc.match_substring_regex(table["key"], _IMAGE_KEY, ignore_case=True)))
-    table = table.filter(pc.not_equal(table["stamp"], UNREADABLE.stamp))
-    check_unchanged(decoded(table["path"], os.fsdecode), table["stamp"].to_pylist())
+    is_image = pc.match_substring_regex(table["key"], _IMAGE_KEY, ignore_case=True)
+    table = table.filter(pc.and_not(pc.not_equal(table["stamp"], UNREADABLE.stamp), is_image))
+    return [table.select(["path", "stamp"])] if len(table) else []
+
+
+def recheck(files: Batch) -> list[None]:
+    """Stops the job if one of the files has changed since it was listed."""
+    check_unchanged(decoded(files.table["path"], os.fsdecode), files.table["stamp"].to_pylist())
     return []
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -12,7 +12,6 @@ from apache_beam.runners.runner import create_runner
 
 from transforms.errors import ShardwrightError, UsageError
 
-from ...framework.graph import build_graph
 from ...framework.job import Job
 from ..failures import explained_failures
 from . import dataflow, portable
@@ -27,7 +26,7 @@ class Submission(NamedTuple):
     job_id: str | None  # None for a dry run or a template, which start no job
 
 
-def run_remotely(job: Job, beam_flags: Sequence[str]) -> Submission:
+def run_remotely(job: Job, beam_flags: Sequence[str], build: Callable[[beam.Pipeline], None]) -> Submission:
     """Waits for the job, unless its options say not to."""
     options = PipelineOptions([*beam_flags, f"--runner={job.options.runner}"])
     with contextlib.ExitStack() as cleanup:
@@ -43,7 +42,7 @@ def run_remotely(job: Job, beam_flags: Sequence[str]) -> Submission:
             pipeline = beam.Pipeline(runner, options)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        build_graph(pipeline, job)
+        build(pipeline)
         with SharedOutput(job.options.output, pipeline) as output, _runner_failures(job):
             result = pipeline.run()
             job_id = service.job_id(result)
