@@ -201,7 +201,7 @@ def test_vocabularies_are_fitted_on_train_alone(tables):
     rules = {"seen": {"order": "first_seen", "min_count": 2}, "top": {"order": "frequency", "top_k": 2}, "all": {}}
     fields = [
         {"column": "id", "type": "timestamp"},
-        *(WORD | {"name": name, "dict": rule} for name, rule in rules.items()),
+        *(WORD | {"name": name, "dict": rule | {"allow_unknown": True}} for name, rule in rules.items()),
     ]
     output = tables(one_table(fields), {"rows.csv": rows}, split=f"test=since:{10**9 + 50}")
     assert vocabulary(output, "seen") == [None, "b", "c", "a"]
@@ -287,6 +287,13 @@ def test_preview_takes_the_first_rows_of_a_file_given_by_any_name(tmp_path):
         ("/test/Training/a.csv /test/split=dev/a.csv /test/test/bullet_train.csv", "train val test"),
         ("train-1.csv train-2.csv other.csv", ""),
         ("contest.csv strain.csv", ""),
+        ("bullet_train.csv blood_test.csv", ""),
+        ("train.tiny.csv test.tiny.csv", "train test"),
+        ("cs-training.csv cs-test.csv", "train test"),
+        ("SalesTrain2024.csv SalesHoldOut2024.csv", "train test"),
+        ("train_FD001.txt test_FD001.txt", "train test"),
+        ("adult.data adult.test", "train test"),
+        ("train/part-0-test.csv test/part-1.csv", "train test"),
     ],
 )
 def test_names_that_give_splits(paths, splits):
@@ -299,7 +306,7 @@ def test_given_splits_are_kept(tables, train, test):
         train: "id,word\n" + "".join(f"{n},seen\n" for n in range(60)),
         test: "id,word\n" + "".join(f"{n},late\n" for n in range(60, 120)),
     }
-    config = one_table([ID, WORD], [test, train])
+    config = one_table([ID, WORD | {"dict": {"allow_unknown": True}}], [test, train])
 
     def ids(output, *splits):
         return sorted(row["id"] for split in splits for row in decoded(output, split))

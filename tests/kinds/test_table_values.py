@@ -11,7 +11,7 @@ import pytest
 from transforms.core import key_index
 from transforms.core.key_index import KeyIndex
 from transforms.kinds.tables.config import Field, Tokenizer
-from transforms.kinds.tables.numbers import detect_decimal, to_floats, to_integers
+from transforms.kinds.tables.numbers import shown_marks, to_floats, to_integers
 from transforms.kinds.tables.times import detect_layout, to_seconds
 from transforms.kinds.tables.tokens import tokenize
 from transforms.stages.fit.vocabulary import Vocabulary
@@ -46,11 +46,20 @@ def test_integers(cell, expected):
 @pytest.mark.parametrize(
     ("cell", "decimal", "expected"),
     [
-        *[("4.5", None, 4.5), ("4,5", None, 4.5), (".5", None, 0.5), ("−2.5e2", None, -250), ("NaN", None, None)],
-        *[("1,234.5", None, 1234.5), ("1.234,5", None, 1234.5), ("1.125", None, 1.125), ("0,125", None, 0.125)],
+        *[
+            ("4.5", None, 4.5),
+            ("4,5", None, "ambiguous_number"),
+            (".5", None, 0.5),
+            ("−2.5e2", None, -250),
+            ("NaN", None, None),
+        ],
+        *[("1,234.5", None, 1234.5), ("1.234,5", ".,", 1234.5), ("1.125", None, 1.125), ("0,125", ".,", 0.125)],
         *[("1,125", None, "ambiguous_number"), ("1,125", ",", 1.125), ("1,125", ".", 1125), ("1.125", ",", 1125)],
         *[("4.5", ",", "not_a_number"), ("4,5", ".", "not_a_number")],
-        *[(cell, None, "not_a_number") for cell in ("inf", "1e39", "5%", "0x10")],
+        *[(cell, None, "not_a_number") for cell in ("1e999", "1e39", "5%", "0x10", "31E0001")],
+        *[("1.125", ".,", "ambiguous_number"), ("4,5", ".,", 4.5), ("4.5", ".,", 4.5), ("+1.000,5", ",", 1000.5)],
+        *[("-inf", None, -np.inf), ("Infinity", ",", np.inf), ("#DIV/0!", None, None), ("16777218", None, 2**24 + 2)],
+        *[(cell, ".", "inexact_number") for cell in ("16777217", "2244994901.0", "1.35E+17", str(2**53 + 1))],
     ],
 )
 def test_floats(cell, decimal, expected):
@@ -58,7 +67,11 @@ def test_floats(cell, decimal, expected):
 
 
 def test_the_decimal_mark_needs_a_clear_sign():
-    assert [detect_decimal(cells) for cells in (["1,125", "4,5"], ["4.5"], ["1,125", "7"])] == [",", ".", None]
+    assert [shown_marks(pa.array(cells)) for cells in (["1,125", "4,5"], ["4.5"], ["1,125", "7"])] == [
+        {","},
+        {"."},
+        set(),
+    ]
 
 
 @pytest.mark.parametrize(

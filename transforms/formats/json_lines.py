@@ -15,7 +15,7 @@ from .delimited.blocks import CR, LF, Block, TextFile, read_blocks
 from .delimited.cells import BadRow, Cells
 from .delimited.dialect import ONE_COLUMN, Dialect
 from .delimited.stray_quotes import line_starts
-from .nested import Path, is_list, leaf
+from .nested import Path, is_list, leaf, leaves
 
 _PROBED_ROWS = 20
 _DEEPEST = 32
@@ -83,6 +83,30 @@ def object_paths(objects: Iterable[dict[str, Any]]) -> list[Path]:
         walk(row, ())
     parents = {path[:depth] for path in has_value for depth in range(len(path))}
     return [path for path, has in has_value.items() if has or path not in parents]
+
+
+def paths_like(text: str, names: Collection[str]) -> list[Path]:
+    """The paths of the rows that may have one of the columns. Few rows need parsing, where a key is rare."""
+    words = {max(re.split(r"[\W_]+", name.rpartition(".")[2].lower()), key=len) for name in names}
+    if all(map(str.isascii, words)):  # other characters may be written as \u escapes
+        has_word = re.compile("|".join(words)).search
+        is_here = any(word in text.lower() for word in words)
+        text = "\n".join(row for row in text.split("\n") if has_word(row.lower())) if is_here else ""
+    return object_paths(read_objects(text)[0].values())
+
+
+def has_only(data: bytes, paths: Collection[Path]) -> bool:
+    """A quick proof that the rows have no other keys. False also where Arrow cannot tell."""
+    import pyarrow.json
+
+    if _object_lines(data)[1] is None or re.search(rb"[\[{]{%d}" % _DEEPEST, data):
+        return False
+    try:
+        options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1)
+        schema = pyarrow.json.read_json(pa.BufferReader(data), options).schema
+    except pa.ArrowException:
+        return False
+    return all(path in paths for path, kind in leaves(schema) if kind != pa.null())
 
 
 def parse_lines(file: TextFile, block: Block, wanted: Mapping[int, Path], numeric: Collection[int] = ()) -> Cells:
@@ -154,10 +178,8 @@ def _parse_regular(data: bytes, line: int, wanted: Mapping[int, Path], numeric: 
     """Arrow's parser, told the types that the first rows have. None if another row differs, or digits would be lost."""
     import pyarrow.json
 
-    starts = line_starts(data)
-    firsts = np.frombuffer(data, np.uint8)[starts]
-    lines = np.flatnonzero((firsts != LF) & (firsts != CR))
-    if not wanted or not len(lines) or (firsts[lines] != ord("{")).any():
+    starts, lines = _object_lines(data)
+    if not wanted or lines is None:
         return None
     probed = list(read_objects(data[: np.append(starts, len(data))[: _PROBED_ROWS + 1][-1]].decode())[0].values())
     doubles = {path for at, path in wanted.items() if at in numeric}
@@ -177,6 +199,14 @@ def _parse_regular(data: bytes, line: int, wanted: Mapping[int, Path], numeric: 
             return Cells(line + lines, {at: c if at in numeric else _as_text(c) for at, c in columns.items()}, [])
         break
     return None
+
+
+def _object_lines(data: bytes) -> tuple[np.ndarray, np.ndarray | None]:
+    """Where each line starts, and the lines that are not empty, from 0. None unless each of those opens an object."""
+    starts = line_starts(data)
+    firsts = np.frombuffer(data, np.uint8)[starts]
+    lines = np.flatnonzero((firsts != LF) & (firsts != CR))
+    return starts, lines if len(lines) and (firsts[lines] == ord("{")).all() else None
 
 
 def _arrow_type(

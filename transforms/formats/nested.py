@@ -12,15 +12,18 @@ def is_list(kind: pa.DataType) -> bool:
     return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
-def leaf_paths(fields: pa.Schema | pa.StructType, above: Path = ()) -> Iterator[Path]:
-    """A list of structs counts as a list for each field, and a map as the lists `key` and `value`."""
+def leaves(fields: pa.Schema | pa.StructType, above: Path = ()) -> Iterator[tuple[Path, pa.DataType]]:
+    """Each flat column and the type of its items.
+
+    A list of structs counts as a list for each field, and a map as the lists `key` and `value`.
+    """
     for field in fields:
         kind, path = field.type, (*above, field.name)
         while is_list(kind):
             kind = kind.value_type
         if pa.types.is_map(kind):
             kind = _entries(kind)
-        yield from leaf_paths(kind, path) if pa.types.is_struct(kind) else [path]
+        yield from leaves(kind, path) if pa.types.is_struct(kind) else [(path, kind)]
 
 
 def leaf(column: pa.Array, path: Path) -> pa.Array:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from .. import storage
 from ..errors import DataError
 from .delimited.cells import Cells
-from .nested import Path, leaf, leaf_paths
+from .nested import Path, leaf, leaves
 
 _BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 32 << 20
@@ -29,9 +29,9 @@ def is_parquet(path: str) -> bool:
     return size >= 12 and storage.read(path, 0, 4) == b"PAR1" and storage.read(path, size - 4, 4) == b"PAR1"
 
 
-def column_paths(path: str) -> list[Path]:
+def columns_of(path: str) -> list[tuple[Path, pa.DataType]]:
     with _opened(path) as parquet:
-        return list(leaf_paths(parquet.schema_arrow))
+        return list(leaves(parquet.schema_arrow))
 
 
 def row_groups(path: str) -> list[RowGroup]:

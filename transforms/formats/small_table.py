@@ -43,7 +43,7 @@ def read_table(
     """
     check_small(path)
     if parquet.is_parquet(path):
-        paths = dict(enumerate(parquet.column_paths(path)))
+        paths = {at: inner for at, (inner, _) in enumerate(parquet.columns_of(path))}
         parts = (cells for group in parquet.row_groups(path) for cells in parquet.read_row_group(path, group, paths))
         return _joined(path, _names(paths.values()), len(paths), list(parts))
     file = TextFile.at(path, encoding)

@@ -15,21 +15,21 @@ from transforms.core.batch import Batch, Parcel, gather
 from transforms.core.contents import Contents
 from transforms.core.regroup import Collect, Each, Spread
 from transforms.dataset.example import Columns
-from transforms.kinds.tables.catalog import Catalog, load_catalog, matches
 from transforms.kinds.tables.config import Config
 from transforms.kinds.tables.config_node import read_document
 from transforms.kinds.tables.config_parser import parse_config
+from transforms.kinds.tables.describe import describe, needs_all_rows
 from transforms.kinds.tables.equal_rows import SeparateEvents, explain_copies, text_candidates
-from transforms.kinds.tables.fitting import Survey, SurveyTables
+from transforms.kinds.tables.fitting import CountTables, TableCounts
 from transforms.kinds.tables.records import Encoder
 from transforms.kinds.tables.repeats import RejectRepeatedKeys
 from transforms.kinds.tables.scanning import cut_tasks, group_files, scan_tasks
+from transforms.kinds.tables.settings import check_given_splits, check_settings, free_text_fields, split_fields
+from transforms.kinds.tables.table_set import TableSet, load_table_set, matches
 from transforms.scan import Findings, Scanned
 from transforms.stages.split.free_text import free_text_columns
 
 from ...framework.job import Job, Run
-from .checks import check_given_splits, check_options, free_text_fields, steering_fields
-from .describe import describe, needs_all_rows
 from .options import RowOptions, TablesOptions
 
 RowOptionsT = TypeVar("RowOptionsT", bound=RowOptions)
@@ -41,9 +41,10 @@ class RowJob(Job[RowOptionsT]):
     def __init__(self, options: RowOptionsT) -> None:
         super().__init__(options)
         self.config = self.read_config()
-        self._steering = steering_fields(self.config, options)
-        self._free_text = free_text_fields(self.config, options)
-        check_options(self.config, options)
+        self._settings = settings = options.table_settings()
+        self._split_by = split_fields(self.config, settings)
+        self._free_text = free_text_fields(self.config, settings)
+        check_settings(self.config, settings)
 
     @abc.abstractmethod
     def read_config(self) -> Config: ...
@@ -59,29 +60,29 @@ class RowJob(Job[RowOptionsT]):
 
     def wants(self, path: str) -> bool:
         keys = [path.removeprefix(root + "/") if path != root else posixpath.basename(path) for root in self.roots()]
-        return any(matches(name, key) for table in self.config.tables for name in table.source.names for key in keys)
+        return any(matches(name, key) for table in self.config.tables for name in table.files.names for key in keys)
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
-        def load(_: object, listing: list[Batch]) -> list[Catalog]:
-            catalog = load_catalog(self.config, gather(listing), self.options.encoding)
-            check_given_splits(catalog, self.options)
-            return [catalog]
+        def load(_: object, listing: list[Batch]) -> list[TableSet]:
+            table_set = load_table_set(self.config, gather(listing), self.options.encoding)
+            check_given_splits(table_set, self._settings)
+            return [table_set]
 
-        return start | "LoadCatalog" >> Each(load, beam.pvalue.AsList(files))
+        return start | "LoadTableSet" >> Each(load, beam.pvalue.AsList(files))
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
-        spool, catalog = run.spool, beam.pvalue.AsSingleton(run.context)
+        spool, table_set = run.spool, beam.pvalue.AsSingleton(run.context)
         pieces = 1 if self.options.preview else None
         return (
             files
-            | "GroupFiles" >> Each(lambda batch, parcel: group_files(batch.table, parcel.value), catalog)
+            | "GroupFiles" >> Each(lambda batch, parcel: group_files(batch.table, parcel.value), table_set)
             | "SpreadFiles" >> Spread()
             | "CutFiles"
-            >> Each(lambda group, parcel: map(spool.batch, cut_tasks(group, parcel.value, pieces)), catalog)
+            >> Each(lambda group, parcel: map(spool.batch, cut_tasks(group, parcel.value, pieces)), table_set)
         )
 
-    def scan(self, tasks: pa.Table, context: Catalog, findings: Findings) -> pa.Table | None:
-        return scan_tasks(tasks, context, findings, self._steering, self.options.preview)
+    def scan(self, tasks: pa.Table, context: TableSet, findings: Findings) -> pa.Table | None:
+        return scan_tasks(tasks, context, findings, self._split_by, self.options.preview)
 
     def screen(self, scanned: Scanned, run: Run) -> Scanned:
         if self._splits_by_values:
@@ -96,17 +97,17 @@ class RowJob(Job[RowOptionsT]):
         spool = run.spool
 
         def contents(
-            survey: Survey, catalog: Parcel[Catalog], free_text: Sequence[set[str]], rows: Sequence[Batch] = ()
+            counted: TableCounts, table_set: Parcel[TableSet], free_text: Sequence[set[str]], rows: Sequence[Batch] = ()
         ) -> list[Contents]:
-            described = describe(self.options, catalog.value, survey, rows, spool)
+            described = describe(self._settings, table_set.value, counted, rows, spool)
             return [dataclasses.replace(described, notes=described.notes + explain_copies(set().union(*free_text)))]
 
         sides: list[Any] = [beam.pvalue.AsSingleton(run.context), ()]
         if self._splits_by_values and text_candidates(self.config.written[0]):
             sides[1] = beam.pvalue.AsList(examples | Collect(free_text_columns))
-        if needs_all_rows(self.config, self.options):
+        if needs_all_rows(self.config, self._settings):
             sides.append(beam.pvalue.AsList(examples))
-        return examples | SurveyTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
+        return examples | CountTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
 
     def record_sizes(self, examples: pa.Table, contents: Contents[Encoder]) -> np.ndarray:
         return contents.encoder.sizes(examples)
@@ -122,7 +123,7 @@ class TablesJob(RowJob[TablesOptions]):
     def explain_no_input(self, ignored: int) -> str:
         table = self.config.written[0]
         return (
-            f"{', '.join(self.roots())} has no file {table.source.names[0]!r}, which the table {table.name!r} is read "
+            f"{', '.join(self.roots())} has no file {table.files.names[0]!r}, which the table {table.name!r} is read "
             "from. Give its folder as --input; the default is the config's own folder."
         )
 
@@ -132,5 +133,6 @@ class TablesJob(RowJob[TablesOptions]):
         if others or not all(map(storage.stat, self.options.input)):
             return config
         # Files that are given one by one can only be the lone table's, whatever the config calls them.
-        source = dataclasses.replace(table.source, names=("*",))
-        return dataclasses.replace(config, tables=(dataclasses.replace(table, source=source),))
+        splits = None if table.files.splits else table.files.splits
+        files = dataclasses.replace(table.files, names=("*",), splits=splits)
+        return dataclasses.replace(config, tables=(dataclasses.replace(table, files=files),))

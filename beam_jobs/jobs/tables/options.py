@@ -2,10 +2,14 @@
 
 import dataclasses
 import posixpath
+from typing import TYPE_CHECKING
 
 from transforms.errors import UsageError
 
 from ...framework.options import Options, one_of, option, path
+
+if TYPE_CHECKING:
+    from transforms.kinds.tables.settings import TableSettings
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,10 +41,16 @@ class RowOptions(Options):
         if self.extend_vocab and not self.vocab_from:
             raise UsageError("--extend-vocab needs --vocab-from")
 
+    def table_settings(self) -> "TableSettings":
+        from transforms.kinds.tables.settings import TableSettings  # imports Beam, which --help does without
+
+        names = [field.name for field in dataclasses.fields(TableSettings)]
+        return TableSettings(**{name: getattr(self, name) for name in names if hasattr(self, name)})
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TablesOptions(RowOptions):
-    """Turns CSV, TSV and Parquet tables into TFRecords, as a config describes. `draft-config` drafts one."""
+    """Turns CSV, JSON Lines and Parquet tables into TFRecords, as a config describes. `draft-config` drafts one."""
 
     config: str = option(
         "", "FILE", "the config, in JSON or YAML; its folder is the default --input", path, role="file"

@@ -2,8 +2,7 @@
 
 import codecs
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,15 +18,11 @@ from .stray_quotes import check_no_rows_are_swallowed, line_starts
 _SPARE_DELIMITER = b"\x1f"
 
 
-@dataclass(frozen=True)
-class BadRow:
+class BadRow(NamedTuple):
     line: int
     reason: str
     detail: str
     cells: tuple[str, ...] = ()  # of a delimited row that has too few or too many
-
-    def __iter__(self) -> Any:
-        return iter((self.line, self.reason, self.detail))
 
 
 class Cells(NamedTuple):

@@ -133,7 +133,8 @@ def detect_dialect(
         best = max(scores, key=lambda candidate: scores[candidate])
         delimiter = best if scores[best] > (0, 0.5) else ONE_COLUMN
         if spaces and not scores[best][0] and all(len(cells) == 1 for _, cells in reading(delimiter)[1][:1]):
-            delimiter = next((gap for gap in (WHITESPACE, " ") if _is_spaced(reading(gap)[1], names)), delimiter)
+            gaps = [gap for gap in (" ", WHITESPACE) if _is_spaced(reading(gap)[1], names)]
+            delimiter = min(gaps, key=lambda gap: _usual_width(reading(gap)[1]), default=delimiter)
     dialect, rows = reading(delimiter)
     width = _usual_width(rows)
     position = None if header is False or not rows else _find_header(rows, width, names, bool(header))

@@ -7,13 +7,14 @@ from ...stages.fit.vocabulary import VocabularyRule
 
 INTEGER_TYPES = ("id", "int", "timestamp")
 VOCABULARY_TYPES = ("embedding", "one_hot_dense")
-TYPES = (*INTEGER_TYPES, "float", "text", *VOCABULARY_TYPES, "hash")
+NUMBER_TYPES = (*INTEGER_TYPES, "float")
+TYPES = (*NUMBER_TYPES, "text", *VOCABULARY_TYPES, "hash")
 
 Column = int | str  # a position or a header name
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSpec:
     """A table's files. None stands for what each file is left to show."""
 
     names: tuple[str, ...]
@@ -23,6 +24,9 @@ class Source:
     encoding: str | None = None
     quoted: bool = True
     decimal: str | None = None
+    escaped: bool | None = None  # by backslashes
+    multiline: bool = False  # a quoted cell may hold lines that look like rows
+    splits: tuple[tuple[str, str], ...] | None = None  # pairs of a split and one of the names
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,16 @@ class Tokenizer:
     type: str = "whole_content"
     delimiter: str = ","
     ignore: tuple[str, ...] = ()
+    trim: str = ""  # characters to drop from both ends of a token
+    renames: tuple[tuple[str, str], ...] = ()  # pairs of a token and the one that it counts as
+
+
+@dataclass(frozen=True)
+class NumberList:
+    """How a cell holds several numbers."""
+
+    length: int | None = None  # None: any
+    delimiter: str | None = None  # in text. None: commas or spaces
 
 
 @dataclass(frozen=True)
@@ -43,6 +57,11 @@ class Field:
     group: int = 0
     strip: bool = True
     missing: int | float | str | None = None
+    missing_is_reserved: bool = False  # no real cell may have the value of `missing`
+    rounds: bool = False  # a float may lose digits before the decimal mark
+    currency: str | None = None
+    number_list: NumberList | None = None
+    allows_unknown: bool = False  # a split may hold nothing but new tokens
     sequence: bool = False
     tokenizer: Tokenizer = Tokenizer()
     rule: VocabularyRule | None = None
@@ -67,10 +86,11 @@ class Field:
 @dataclass(frozen=True)
 class Table:
     name: str
-    source: Source
+    files: FileSpec
     fields: tuple[Field, ...]
     key: tuple[str, ...] = ()
     joined_on: str | None = None  # for a side table: the main table's field that holds its key
+    is_optional: bool = False  # a left join: a row of the main table is kept if it refers to no row here
 
     @property
     def read_fields(self) -> tuple[Field, ...]:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns import one_array
-from ...core.schema import Feature, Schema
+from ...core.schema import DType, Feature, Schema
 from ...dataset.example import Encoded, encode_features
 from ...stages.fit.vocabulary import Vocabulary
-from .catalog import Catalog
-from .config import INTEGER_TYPES, Field
+from .config import NUMBER_TYPES, Field, Table
 from .fitting import Range
+from .table_set import TableSet
 from .tokens import to_feature
 
 _READY_BYTES = 256 << 20  # a larger side table is encoded again for each row that joins it
@@ -25,18 +25,18 @@ _RECORD_OVERHEAD = 19
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    catalog: Catalog
+    table_set: TableSet
     vocabularies: Mapping[str, Vocabulary]
     ranges: Mapping[str, Range]
 
     @cached_property
     def features(self) -> dict[str, Feature]:
-        return {field.name: self._feature(field) for field in self.catalog.config.features}
+        return {field.name: self._feature(field) for field in self.table_set.config.features}
 
     @cached_property
     def schema(self) -> Schema:
         """Where tables share a data set, a record has only its own table's features, so that each is a list."""
-        if len(self.catalog.config.written) == 1:
+        if len(self.table_set.config.written) == 1:
             return Schema(self.features.values())
         return Schema(
             feature if feature.is_ragged else dataclasses.replace(feature, shape=(None, *feature.shape), pad_to=1)
@@ -45,17 +45,19 @@ class Encoder:
 
     def encode(self, rows: pa.Table) -> dict[str, Any]:
         """`rows` are of one table."""
-        [(table, rows)] = self.catalog.by_table(rows)
+        [(table, rows)] = self.table_set.by_table(rows)
         columns: dict[str, Any] = {}
-        for side in self.catalog.sides:
+        for side in self.table_set.sides:
             positions = side.positions(rows)
             if (ready := self._ready_sides.get(side.table.name)) is not None:
                 columns[f"_{side.table.name}"] = ready.take(positions)
             else:
-                columns |= self._columns(side.table.features, pa.table(side.values.take(positions)))
+                columns |= self._columns(_looked_up(side.table), pa.table(side.joinable.take(positions)))
+            if of_key := [field for field in side.table.features if field not in _looked_up(side.table)]:
+                columns |= self._columns(of_key, pa.table({side.table.key[0]: rows[side.table.joined_on]}))
         done = {name for ready in self._ready_sides.values() for name in ready.names}
         columns |= self._columns([field for field in table.features if field.name not in done], rows)
-        if len(self.catalog.config.written) == 1:
+        if len(self.table_set.config.written) == 1:
             return columns
         own = encode_features([self.features[field.name] for field in table.features], columns)
         return {table.name: dataclasses.replace(own, names=tuple(self.features))}
@@ -63,11 +65,11 @@ class Encoder:
     def sizes(self, rows: pa.Table) -> np.ndarray:
         """About how many bytes each record takes."""
         sizes = np.full(len(rows), _RECORD_OVERHEAD)
-        for table in self.catalog.config.written:
+        for table in self.table_set.config.written:
             if table.read_fields[0].name in rows.column_names:
                 first = rows[table.read_fields[0].name]
                 sizes += self._sizes(table.features, rows) * (np.asarray(first.is_valid()) if first.null_count else 1)
-        for side in self.catalog.sides:
+        for side in self.table_set.sides:
             each = self._side_sizes[side.table.name]
             sizes += each if isinstance(each, int) else each[side.positions(rows)]
         return sizes
@@ -76,8 +78,8 @@ class Encoder:
     def _side_sizes(self) -> dict[str, np.ndarray | int]:
         """One size stands for a side table whose rows are much alike."""
         sizes: dict[str, np.ndarray | int] = {}
-        for side in self.catalog.sides:
-            each = np.zeros(len(side.values), np.int64) + self._sizes(side.table.features, pa.table(side.values))
+        for side in self.table_set.sides:
+            each = np.zeros(len(side.joinable), np.int64) + self._sizes(side.table.features, pa.table(side.joinable))
             sizes[side.table.name] = int(each.mean()) if each.max() <= 2 * each.mean() else each
         return sizes
 
@@ -85,15 +87,19 @@ class Encoder:
     def _ready_sides(self) -> dict[str, Encoded]:
         """Each side row's finished features, with the main table's field that holds its key."""
         ready: dict[str, Encoded] = {}
-        [main, *_] = self.catalog.config.written
-        for side in self.catalog.sides:
+        [main, *_] = self.table_set.config.written
+        for side in self.table_set.sides:
             if np.mean(self._side_sizes[side.table.name]) * len(side.values) <= _READY_BYTES:
-                values = pa.table(side.values).append_column(side.table.joined_on, side.values[side.table.key[0]])
+                values = pa.table(side.joinable).append_column(side.table.joined_on, side.joinable[side.table.key[0]])
                 done = {name for other in ready.values() for name in other.names}
-                keys = [field for field in main.features if field.value == side.table.joined_on]
+                keys = [
+                    field
+                    for field in main.features
+                    if field.value == side.table.joined_on and not side.table.is_optional
+                ]
                 fields = [
                     *(field for field in keys if field.name not in done and field.type != "one_hot_dense"),
-                    *side.table.features,
+                    *_looked_up(side.table),
                 ]
                 if fields:
                     features = [self.features[field.name] for field in fields]
@@ -112,6 +118,10 @@ class Encoder:
             fixed += len(field.name) + _FEATURE_OVERHEAD
             if field.type == "one_hot_dense":
                 fixed += 4 * len(self.vocabularies[field.name])
+            elif field.number_list:
+                varying += pc.list_value_length(rows[field.value]).fill_null(0).to_numpy() * (
+                    2 if field.type == "int" else 4
+                )
             elif field.type == "text" or field.is_list:
                 lengths = pc.binary_length(rows[field.value]).fill_null(0).to_numpy()
                 varying += lengths // 3 if field.tokenizer.type == "split" else lengths
@@ -122,10 +132,23 @@ class Encoder:
     def _feature(self, field: Field) -> Feature:
         if field.type == "text":
             return Feature(field.name, "bytes", content="text")
-        if field.type in (*INTEGER_TYPES, "float"):
-            return Feature(field.name, "float32" if field.type == "float" else "int64")
+        longest = self.ranges[field.name].most if field.name in self.ranges else None
+        if field.type in NUMBER_TYPES:
+            shape = (field.number_list.length,) if field.number_list else ()
+            dtype: DType = "float32" if field.type == "float" else "int64"
+            return Feature(field.name, dtype, shape, pad_to=longest if shape == (None,) else None)
         vocabulary = field.name if field.rule else None
         if field.type == "one_hot_dense":
             return Feature(field.name, "float32", (len(self.vocabularies[field.name]),), vocabulary=vocabulary)
-        longest = self.ranges[field.name].most if field.is_list and field.name in self.ranges else None
-        return Feature(field.name, "int64", (None,) * field.is_list, vocabulary=vocabulary, pad_to=longest)
+        return Feature(
+            field.name,
+            "int64",
+            (None,) * field.is_list,
+            vocabulary=vocabulary,
+            pad_to=longest if field.is_list else None,
+        )
+
+
+def _looked_up(side: Table) -> list[Field]:
+    """The features that come from the side's row. A left join may find none, but the main table still has the key."""
+    return [field for field in side.features if not (side.is_optional and field.value == side.key[0])]

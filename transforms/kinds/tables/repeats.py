@@ -12,22 +12,22 @@ from ...core.batch import Batch, Parcel, Spool
 from ...core.regroup import Each, Merge, PartitionBy
 from ...scan import Scanned
 from ...stages.rejects import REJECT_COLUMNS, Ledger
-from .catalog import Catalog
 from .numbers import show
+from .table_set import TableSet
 
 
 class RejectRepeatedKeys(beam.PTransform):
     """Batches of rows -> Scanned, whose ledger moves the repeats from usable to rejected."""
 
-    def __init__(self, catalog: beam.PCollection, spool: Spool) -> None:
+    def __init__(self, table_set: beam.PCollection, spool: Spool) -> None:
         super().__init__()
-        self._catalog, self._spool = beam.pvalue.AsSingleton(catalog), spool
+        self._table_set, self._spool = beam.pvalue.AsSingleton(table_set), spool
 
     def expand(self, examples: beam.PCollection) -> Scanned:
         spool = self._spool
 
-        def screen(rows: pa.Table, catalog: Parcel[Catalog]) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
-            repeats = dict(find_repeats(rows, catalog.value))
+        def screen(rows: pa.Table, table_set: Parcel[TableSet]) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
+            repeats = dict(find_repeats(rows, table_set.value))
             if repeats:
                 ledger = Ledger.of(usable=-len(repeats), rejected=len(repeats))
                 for name, amount in ledger.counts.items():
@@ -41,20 +41,20 @@ class RejectRepeatedKeys(beam.PTransform):
         screened = (
             examples
             | PartitionBy(CONTENT, spool=spool)
-            | "Screen" >> Each(screen, self._catalog).with_outputs("ledger", main="examples")
+            | "Screen" >> Each(screen, self._table_set).with_outputs("ledger", main="examples")
         )
         return Scanned(screened.examples, screened.ledger | Merge(Ledger.merge))
 
 
-def find_repeats(rows: pa.Table, catalog: Catalog) -> Iterator[tuple[int, tuple[bytes, int, str, str]]]:
+def find_repeats(rows: pa.Table, table_set: TableSet) -> Iterator[tuple[int, tuple[bytes, int, str, str]]]:
     """The `_id` and the reject of each repeat. Equal hashes name the suspects, and their keys decide."""
     hashes = np.sort(numbers(rows, CONTENT))
     suspects = rows.filter(np.isin(numbers(rows, CONTENT), hashes[~run_starts(hashes)])).sort_by(ID)
-    for table, own in catalog.by_table(suspects):
+    for table, own in table_set.by_table(suspects):
         firsts: dict[tuple, int] = {}
         for place, *key in zip(*(own[name].to_pylist() for name in (ID, *table.key)), strict=True):
             if key and (first := firsts.setdefault(tuple(key), place)) != place:
-                (entry, line), (first_entry, first_line) = catalog.locate(place), catalog.locate(first)
+                (entry, line), (first_entry, first_line) = table_set.locate(place), table_set.locate(first)
                 elsewhere = "" if first_entry is entry else f" of {first_entry.source.decode(errors='replace')}"
                 detail = f"the key {show(', '.join(map(str, key)))} is also on line {first_line}{elsewhere}"
                 yield place, (entry.source, line, "repeated_key", detail)

@@ -1,7 +1,7 @@
 """Cells to typed values: one column for each field, and a reason for each row that is unusable."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,29 +9,42 @@ import pyarrow.compute as pc
 
 from ...errors import DataError, Unusable
 from ...formats.delimited.cells import BadRow, Cells
+from ...formats.nested import is_list, with_items
 from .config import INTEGER_TYPES, Field, Table
-from .numbers import Faults, map_distinct, show, to_floats, to_integers
+from .number_lists import checked_lists, split_lists
+from .numbers import FLOAT64_WHOLE, Faults, map_distinct, show, to_float32, to_floats, to_integers, without_currency
 from .sources import TableFile
-from .times import floor_seconds, to_nanos, to_seconds
+from .times import floor_seconds, plain_seconds, to_nanos, to_seconds
 
 
-class Rows(NamedTuple):
+class ParsedRows(NamedTuple):
     values: pa.Table
     lines: np.ndarray
     bad_rows: list[BadRow]
 
-    def without(self, faults: Faults) -> "Rows":
+    def without(self, faults: Faults) -> "ParsedRows":
         if not faults:
             return self
         keep = np.ones(len(self.lines), bool)
         keep[list(faults)] = False
         bad_rows = [BadRow(int(self.lines[row]), fault.reason, fault.detail) for row, fault in faults.items()]
-        return Rows(self.values.filter(keep), self.lines[keep], self.bad_rows + bad_rows)
+        return ParsedRows(self.values.filter(keep), self.lines[keep], self.bad_rows + bad_rows)
+
+
+def item_type(field: Field) -> pa.DataType:
+    """Token fields stay text until their vocabularies exist."""
+    return pa.int64() if field.type in INTEGER_TYPES else pa.float32() if field.type == "float" else pa.string()
 
 
 def value_type(field: Field) -> pa.DataType:
-    """Token fields stay text until their vocabularies exist."""
-    return pa.int64() if field.type in INTEGER_TYPES else pa.float32() if field.type == "float" else pa.string()
+    return pa.list_(item_type(field)) if field.number_list else item_type(field)
+
+
+def missing_value(field: Field) -> Any:
+    """What a missing cell becomes. None if it is a reject."""
+    if field.number_list:
+        return [field.missing] * (field.number_list.length or 0)
+    return "" if field.missing is None and item_type(field) == pa.string() else field.missing
 
 
 def nanos_column(name: str) -> str:
@@ -39,7 +52,7 @@ def nanos_column(name: str) -> str:
     return f"{name} nanos"
 
 
-def parse_rows(table: Table, file: TableFile, cells: Cells, exact_times: Collection[str] = ()) -> Rows:
+def parse_rows(table: Table, file: TableFile, cells: Cells, exact_times: Collection[str] = ()) -> ParsedRows:
     """The timestamp fields named in `exact_times` get a `nanos_column` too."""
     faults: Faults = {}
     values = {}
@@ -47,26 +60,39 @@ def parse_rows(table: Table, file: TableFile, cells: Cells, exact_times: Collect
         own: Faults = {}
         columns = [cells.columns[file.positions[column]] for column in field.columns]
         column = _join_flags(field, file, columns, own) if field.flags else columns[0]
-        values[field.name] = _fill_missing(
-            field, _convert(field, table, file, column, own), field.name in table.key, own
-        )
+        convert = _convert_lists if field.number_list else _convert_and_fill
+        values[field.name] = convert(field, table, file, column, own)
         if field.type == "timestamp" and field.name in exact_times:
             values[nanos_column(field.name)] = _nanos(field, table, file, column)
         for row, fault in own.items():
             faults.setdefault(row, Unusable(fault.reason, f"{field.given_name}: {fault.detail}"))
-    return Rows(pa.table(values), cells.lines, cells.bad_rows).without(faults)
+    return ParsedRows(pa.table(values), cells.lines, cells.bad_rows).without(faults)
 
 
-def _convert(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
-    if column.type != pa.string() and not field.regex and (typed := _keep_typed(field, column)) is not None:
-        return typed
-    cells = _cells(field, table, file, column, faults)
+def _convert_and_fill(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
+    values = None if field.regex else _keep_typed(field, column, faults)
+    if values is None:
+        values = _parse(field, file, _cells(field, table, file, column, faults), column.type, faults)
+    return _fill_missing(field, values, field.name in table.key, faults)
+
+
+def _convert_lists(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
+    lists = column if is_list(column.type) else split_lists(field, _cells(field, table, file, column, faults))
+    items, of_items = lists.flatten(), dict[int, Unusable]()
+    if (values := _keep_typed(field, items, of_items)) is None:
+        values = _parse(field, file, _as_text(field, file, items), items.type, of_items)
+    return checked_lists(field, with_items(lists, _fill_missing(field, values, False, of_items)), of_items, faults)
+
+
+def _parse(field: Field, file: TableFile, cells: pa.Array, stored_as: pa.DataType, faults: Faults) -> pa.Array:
     if field.type == "timestamp":
         return to_seconds(cells, field.time_format or file.time_formats.get(field.name), field.time_unit, faults)
-    is_typed = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
-    decimal = "." if is_typed else file.decimal
+    is_typed = pa.types.is_floating(stored_as) or pa.types.is_decimal(stored_as)
+    decimal = "." if is_typed or (field.number_list and not field.number_list.delimiter) else file.decimal
+    if sign := field.currency or file.currencies.get(field.name):
+        cells = without_currency(cells, sign)
     if field.type == "float":
-        return to_floats(cells, decimal, faults)
+        return to_floats(cells, decimal, faults, field.rounds)
     return to_integers(cells, decimal, faults) if field.type in INTEGER_TYPES else cells
 
 
@@ -79,7 +105,7 @@ def _nanos(field: Field, table: Table, file: TableFile, column: pa.Array) -> pa.
 def _cells(field: Field, table: Table, file: TableFile, column: pa.Array, faults: Faults) -> pa.Array:
     """The text that the field's value is read from."""
     cells = _as_text(field, file, column)
-    if field.regex or value_type(field) == pa.string():
+    if field.regex or item_type(field) == pa.string():
         cells = pc.utf8_trim_whitespace(cells) if field.strip else _strip_line_ends(field, table, file, cells)
     if field.regex:
         cells = map_distinct(cells, pa.string(), lambda cell: _extract(field, cell), faults).fill_null("")
@@ -87,42 +113,61 @@ def _cells(field: Field, table: Table, file: TableFile, column: pa.Array, faults
     return cells
 
 
-def _keep_typed(field: Field, column: pa.Array) -> pa.Array | None:
-    """A Parquet column that needs no parsing. Anything doubtful goes by way of text, and its checks."""
+def _keep_typed(field: Field, column: pa.Array, faults: Faults) -> pa.Array | None:
+    """A Parquet or JSON column that needs no parsing. Anything doubtful goes by way of text, and its checks."""
     kind = column.type
     if field.type == "timestamp":
+        if kind == pa.int64() and not field.time_format:
+            return plain_seconds(column, field.time_unit)
         return floor_seconds(column) if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
     if field.type not in ("id", "int", "float"):
         return None
-    if not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)):
-        return None
     if pa.types.is_floating(kind):
-        column = pc.if_else(pc.is_nan(column), None, column.cast(pa.float64()))
+        column = column.cast(pa.float32()) if kind == pa.float16() else column
+        column = pc.if_else(is_nan, None, column) if (is_nan := pc.is_nan(column)).true_count else column
+    elif not (pa.types.is_integer(kind) or pa.types.is_boolean(kind)):
+        return None
+    if field.type == "float":
+        is_exact = column.type == pa.float32()
+        return column if is_exact else to_float32(column.cast(pa.float64(), safe=False), faults, field.rounds)
+    if pa.types.is_floating(kind):
+        fault = Unusable("inexact_number", "the file holds it as a float, which has lost its last digits")
+        _mark(pc.greater(pc.abs(column.cast(pa.float64())), float(FLOAT64_WHOLE)), fault, faults)
     try:
-        values = column.cast(value_type(field), safe=field.type != "float")
+        return column.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
-    return None if pc.is_finite(values).false_count else values
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """A typed column, with whole floats in full where Arrow would write 1.7e+12, and with "" for null."""
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float32()) if column.type == pa.float16() else column
+        is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less_equal(pc.abs(column), float(FLOAT64_WHOLE)))
+        whole = pc.if_else(is_whole, column, None).cast(pa.int64(), safe=False)
+        column = pc.coalesce(whole.cast(pa.string()), column.cast(pa.string()))
+    text = column.cast(pa.string())
+    return text.fill_null("") if text.null_count else text
 
 
 def _as_text(field: Field, file: TableFile, column: pa.Array) -> pa.Array:
     try:
-        if field.tokenizer.type == "split" and (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
-            lists, delimiter = column.cast(pa.list_(pa.string())), field.tokenizer.delimiter
-            if lists.flatten().null_count or pc.match_substring(lists.flatten(), delimiter).true_count:
-                raise DataError(
-                    f"{file.path}: a list of {field.given_name} holds a null or its delimiter {delimiter!r}"
-                )
-            column = pc.binary_join(lists, delimiter)
-        text = column.cast(pa.string())
+        if field.tokenizer.type == "split" and is_list(column.type):
+            items, delimiter = as_text(column.flatten()), field.tokenizer.delimiter
+            if pc.match_substring(items, delimiter).true_count:
+                raise DataError(f"{file.path}: a list of {field.given_name} holds its delimiter {delimiter!r}")
+            column = pc.binary_join(with_items(column, items), delimiter)
+        return as_text(column)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise DataError(f"{file.path}: a column of type {column.type} cannot be read as {field.given_name}") from error
-    return text.fill_null("") if text.null_count else text
+        advice = "; a list needs `list: true`, or a `delimiter` in its `dict`" * is_list(column.type)
+        raise DataError(
+            f"{file.path}: a column of type {column.type} cannot be read as {field.given_name}{advice}"
+        ) from error
 
 
 def _strip_line_ends(field: Field, table: Table, file: TableFile, cells: pa.Array) -> pa.Array:
     """The lines of a `split` file are stripped before they are split, whatever a field says."""
-    if table.source.type == "split" and file.dialect:
+    if table.files.type == "split" and file.dialect:
         position = file.positions[field.columns[0]]
         if position == 0:
             cells = pc.ascii_ltrim_whitespace(cells)
@@ -145,8 +190,11 @@ def _join_flags(field: Field, file: TableFile, columns: list[pa.Array], faults: 
     names = []
     for name, column in zip(field.flags, columns, strict=True):
         flags = to_integers(_as_text(field, file, column), file.decimal, faults).fill_null(0)
-        for row in np.flatnonzero(flags.to_numpy() >> 1).tolist():
-            faults.setdefault(row, Unusable("not_a_number", f"the flag {name!r} is neither 0 nor 1"))
+        _mark(
+            pa.array(flags.to_numpy() >> 1 != 0),
+            Unusable("not_a_number", f"the flag {name!r} is neither 0 nor 1"),
+            faults,
+        )
         names.append(pc.if_else(pc.equal(flags, 1), name + field.tokenizer.delimiter, ""))
     return pc.binary_join_element_wise(*names, "")
 
@@ -154,10 +202,20 @@ def _join_flags(field: Field, file: TableFile, columns: list[pa.Array], faults: 
 def _fill_missing(field: Field, values: pa.Array, is_key: bool, faults: Faults) -> pa.Array:
     is_text = values.type == pa.string()
     if field.missing is not None:
-        return pc.if_else(pc.equal(values, ""), field.missing, values) if is_text else values.fill_null(field.missing)
+        fill = pa.scalar(field.missing, values.type)
+        if field.missing_is_reserved:
+            detail = (
+                f"the cell holds {field.missing!r}, which `missing` reserves for missing cells; reserve another value"
+            )
+            _mark(pc.equal(values, fill), Unusable("reserved_value", detail), faults)
+        return pc.if_else(pc.equal(values, ""), fill, values) if is_text else values.fill_null(fill)
     if (is_key and is_text) or values.null_count:
         advice = "" if is_key or field.type == "id" else "; set `missing` in the config to give such cells a value"
         fault = Unusable("missing_value", f"the cell is empty or marked as missing{advice}")
-        for row in np.flatnonzero(pc.equal(values, "") if is_text else values.is_null()).tolist():
-            faults.setdefault(row, fault)
+        _mark(pc.equal(values, "") if is_text else values.is_null(), fault, faults)
     return values
+
+
+def _mark(chosen: pa.Array, fault: Unusable, faults: Faults) -> None:
+    for row in pc.indices_nonzero(chosen).to_pylist():
+        faults.setdefault(row, fault)

@@ -14,11 +14,12 @@ from ...formats.delimited.blocks import BLOCK_BYTES
 from ...formats.delimited.cells import BadRow
 from ...hashing import combine, hash_column
 from ...scan import Findings
-from .catalog import Catalog
 from .config import Table
+from .number_lists import hash_lists
 from .rows import nanos_column, parse_rows
 from .sides import drop_unjoined
 from .sources import Piece, cut, read_cells
+from .table_set import TableSet
 
 _TASK = pa.schema(
     {
@@ -31,11 +32,11 @@ _TASK = pa.schema(
 )
 
 
-def group_files(listing: pa.Table, catalog: Catalog) -> Iterator[dict[int, int]]:
+def group_files(listing: pa.Table, table_set: TableSet) -> Iterator[dict[int, int]]:
     """{entry's number: its stamp} for the files to scan. Small ones go together, or each would be a tiny batch."""
     listed = {os.fsdecode(file["path"]): file for file in listing.to_pylist()}
     group, size = dict[int, int](), 0
-    for number, (table, file, _) in enumerate(catalog.entries):
+    for number, (table, file, _) in enumerate(table_set.entries):
         if file.path in listed and not table.joined_on:
             group[number], size = listed[file.path]["stamp"], size + listed[file.path]["size"]
             if size >= BLOCK_BYTES:
@@ -45,12 +46,12 @@ def group_files(listing: pa.Table, catalog: Catalog) -> Iterator[dict[int, int]]
         yield group
 
 
-def cut_tasks(group: Mapping[int, int], catalog: Catalog, pieces: int | None = None) -> Iterator[pa.Table]:
+def cut_tasks(group: Mapping[int, int], table_set: TableSet, pieces: int | None = None) -> Iterator[pa.Table]:
     """A task for each piece of the files, or for their first `pieces`. A stamp outdates a changed file's saved scan."""
     tasks, size = [], 0
     for number, stamp in group.items():
-        table, file, source = catalog.entries[number]
-        for index, piece in enumerate(itertools.islice(cut(table, file), pieces)):
+        table, file, source = table_set.entries[number]
+        for index, piece in enumerate(itertools.islice(cut(table.files, file), pieces)):
             task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
             tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
             if (size := size + piece.length) >= BLOCK_BYTES // 2:
@@ -61,49 +62,50 @@ def cut_tasks(group: Mapping[int, int], catalog: Catalog, pieces: int | None = N
 
 
 def scan_tasks(
-    tasks: pa.Table, catalog: Catalog, findings: Findings, steering: Mapping[str, str], limit: int | None = None
+    tasks: pa.Table, table_set: TableSet, findings: Findings, split_by: Mapping[str, str], limit: int | None = None
 ) -> pa.Table | None:
-    """`steering` names the field behind `_group`, `_stratum`, `_time` or `_tie`. `limit` cuts each block short."""
-    scanned, exact_times = [], [steering[TIME]] if TIME in steering else []
+    """`split_by` names the field behind `_group`, `_stratum`, `_time` or `_tie`. `limit` cuts each block short."""
+    scanned, exact_times = [], [split_by[TIME]] if TIME in split_by else []
     for task in tasks.to_pylist():
         if task["is_first"]:  # every worker has the side tables, but their faults count once
-            bad_rows = {side.table.name: side.bad_rows for side in catalog.sides}
-            for entry in catalog.entries:
+            bad_rows = {side.table.name: side.bad_rows for side in table_set.sides}
+            for entry in table_set.entries:
                 _reject(findings, entry.source, bad_rows.get(entry.table.name, {}).get(entry.file.path, []))
-        table, file, source = catalog.entries[task["entry"]]
-        for cells in read_cells(table, file, Piece(*(task[name] for name in Piece._fields))):
+        table, file, source = table_set.entries[task["entry"]]
+        for cells in read_cells(table.files, file, Piece(*(task[name] for name in Piece._fields))):
             rows = parse_rows(table, file, cells.head(limit) if limit else cells, exact_times)
-            rows = drop_unjoined(rows, catalog.sides)
+            rows = drop_unjoined(rows, table_set.sides)
             _reject(findings, source, rows.bad_rows)
             if len(rows.lines):
-                values = rows.values.append_column(ID, pa.array(catalog.places(task["entry"], rows.lines)))
-                if catalog.given:
-                    values = values.append_column(GIVEN, pa.repeat(catalog.given[file.path], len(values)))
-                scanned.append(_with_core_columns(values, table, catalog, steering))
+                values = rows.values.append_column(ID, pa.array(table_set.places(task["entry"], rows.lines)))
+                if table_set.given:
+                    values = values.append_column(GIVEN, pa.repeat(table_set.given[file.path], len(values)))
+                scanned.append(_with_core_columns(values, table, table_set, split_by))
     return concat(scanned) if scanned else None
 
 
-def _with_core_columns(values: pa.Table, table: Table, catalog: Catalog, steering: Mapping[str, str]) -> pa.Table:
+def _with_core_columns(values: pa.Table, table: Table, table_set: TableSet, split_by: Mapping[str, str]) -> pa.Table:
     identity = table.key or [field.name for field in table.read_fields]
     added: dict[str, Any] = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
-    if catalog.config.main is None:
+    if table_set.config.main is None:
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))
-    for column, name in steering.items():
-        field = _joined(values, catalog, name)
+    for column, name in split_by.items():
+        field = _joined(values, table_set, name)
         added[column] = field if column in (TIME, TIE) else combine(_bits(field))
-    if TIME in steering and (nanos := _joined(values, catalog, nanos_column(steering[TIME]))) is not None:
+    if TIME in split_by and (nanos := _joined(values, table_set, nanos_column(split_by[TIME]))) is not None:
         added[NANOS] = nanos
-        values = values.select([name for name in values.column_names if name != nanos_column(steering[TIME])])
+        values = values.select([name for name in values.column_names if name != nanos_column(split_by[TIME])])
     for name, array in added.items():
         values = values.append_column(name, pa.array(array))
     return values
 
 
-def _joined(values: pa.Table, catalog: Catalog, name: str) -> pa.Array | None:
+def _joined(values: pa.Table, table_set: TableSet, name: str) -> pa.Array | None:
     """The column of the rows themselves, or of a side table."""
-    if side := next((side for side in catalog.sides if name in side.values.column_names), None):
-        return side.values[name].take(side.positions(values))
+    if side := next((side for side in table_set.sides if name in side.values.column_names), None):
+        is_key = name == side.table.key[0]
+        return one_array(values[side.table.joined_on]) if is_key else side.joinable[name].take(side.positions(values))
     return one_array(values[name]) if name in values.column_names else None
 
 
@@ -111,10 +113,12 @@ def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Integers that are equal where the values are."""
     if column.type == pa.string():
         return hash_column(column)
+    if pa.types.is_list(column.type):
+        return hash_lists(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     numbers = column.to_numpy()
     return numbers.view(np.uint64) if column.type == pa.int64() else (numbers + np.float32(0)).view(np.uint32)
 
 
 def _reject(findings: Findings, source: bytes, bad_rows: list[BadRow]) -> None:
-    for line, reason, detail in bad_rows:
-        findings.reject(source, reason, detail, line)
+    for row in bad_rows:
+        findings.reject(source, row.reason, row.detail, row.line)

@@ -15,11 +15,12 @@ import pyarrow.compute as pc
 from ...errors import UsageError
 from ...stages.fit.vocabulary import Vocabulary
 from .config import Config, Field
-from .rows import value_type
+from .rows import item_type, value_type
 
 # In Python these classes cover all of Unicode; in RE2, TensorFlow's engine, only ASCII.
 _SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
 _CLASSES = {"d": r"\p{Nd}", "w": r"\p{L}\p{N}_", "s": _SPACE}
+MISSING_INTEGER = -(2**63)  # as an input: the cell is missing. For a float, NaN says so.
 _UNKNOWN = b"\xff<unknown>"  # holds the unknown id's place; no UTF-8 token can equal it
 
 
@@ -45,8 +46,8 @@ def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> 
     from tensorflow_transform.tf_metadata import metadata_io
 
     fields, joined_on = config.features, {side.key[0]: str(side.joined_on) for side in config.sides}
-    dtypes = {field.name: tf.as_dtype(_DTYPES[value_type(field)]) for field in fields if not field.index_of}
-    specs = {name: tf.io.FixedLenFeature([], dtype) for name, dtype in dtypes.items()}
+    read = [field for field in fields if not field.index_of]
+    specs = {field.name: _input_spec(field) for field in read}
     with tempfile.TemporaryDirectory() as scratch:
         paths = {name: os.path.join(scratch, f"{name}.tfrecord.gz") for name in vocabularies}
         for name, vocabulary in vocabularies.items():
@@ -56,14 +57,20 @@ def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> 
                     writer.write(_UNKNOWN if token is None else token.encode())
 
         def preprocessing_fn(inputs: dict[str, Any]) -> dict[str, Any]:
-            raw = {key: inputs[name] for key, name in joined_on.items()} | inputs
+            values = {field.name: _value(field, inputs[field.name]) for field in read}
+            values |= {key: values[name] for key, name in joined_on.items() if key not in values}
             return {
-                field.name: _feature(field, raw[field.value], vocabularies.get(field.name), paths.get(field.name))
+                field.name: _feature(field, values[field.value], vocabularies.get(field.name), paths.get(field.name))
                 for field in fields
             }
 
         folder = Path(scratch, "output")
-        batched = {name: tf.TensorSpec([None], dtype) for name, dtype in dtypes.items()}
+        batched = {
+            name: tf.TensorSpec([None, *spec.shape], spec.dtype)
+            if isinstance(spec, tf.io.FixedLenFeature)
+            else tf.SparseTensorSpec([None, None], spec.dtype)
+            for name, spec in specs.items()
+        }
         impl_helper.analyze_in_place(preprocessing_fn, False, specs, batched, str(folder))
         metadata_io.write_metadata(tft.DatasetMetadata.from_feature_spec(specs), str(folder / "metadata"))
         for path in sorted(folder.rglob("*")):
@@ -74,17 +81,38 @@ def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> 
 _DTYPES = {pa.int64(): "int64", pa.float32(): "float32", pa.string(): "string"}
 
 
-def _feature(field: Field, raw: Any, vocabulary: Vocabulary | None, path: str | None) -> Any:
-    """Mirrors `rows.parse_rows` and `tokens.to_feature` in TensorFlow's operations."""
+def _input_spec(field: Field) -> Any:
+    import tensorflow as tf
+
+    dtype = tf.as_dtype(_DTYPES[item_type(field)])
+    if field.number_list is None:
+        return tf.io.FixedLenFeature([], dtype)
+    length = field.number_list.length
+    return tf.io.FixedLenFeature([length], dtype) if length else tf.io.VarLenFeature(dtype)
+
+
+def _value(field: Field, raw: Any) -> Any:
+    """Mirrors `rows.parse_rows` in TensorFlow's operations."""
+    import tensorflow as tf
+
+    if raw.dtype == tf.string:
+        return _clean(field, raw)
+    if isinstance(raw, tf.SparseTensor):
+        return raw.with_values(_value(field, raw.values))
+    if field.missing is None:
+        return raw
+    is_missing = tf.math.is_nan(raw) if raw.dtype == tf.float32 else raw == MISSING_INTEGER
+    return tf.where(is_missing, tf.constant(field.missing, raw.dtype), raw)
+
+
+def _feature(field: Field, values: Any, vocabulary: Vocabulary | None, path: str | None) -> Any:
+    """Mirrors `tokens.to_feature` in TensorFlow's operations."""
     import tensorflow as tf
     import tensorflow_transform as tft
 
-    if raw.dtype != tf.string and not field.index_of:
-        return tf.identity(raw)
-    cells = tf.strings.as_string(raw) if field.index_of else _clean(field, raw)
-    if field.type == "text":
-        return tf.identity(cells)
-
+    if not field.rule and not field.buckets:
+        return tf.identity(values)
+    cells = tf.strings.as_string(values) if field.index_of else values
     tokens = _tokenize(field, cells)
     none = -1 if vocabulary is None else vocabulary.unknown_id
     if vocabulary is None:
@@ -118,6 +146,14 @@ def _tokenize(field: Field, cells: Any) -> Any:
         tokens = _strip(field, tf.strings.split(cells, field.tokenizer.delimiter))
     else:
         tokens = tf.RaggedTensor.from_row_lengths(cells, tf.ones_like(cells, tf.int64))
+    if field.tokenizer.trim:
+        characters = "".join(rf"\x{{{ord(character):x}}}" for character in field.tokenizer.trim)
+        tokens = tf.strings.regex_replace(tokens, f"^[{characters}]+|[{characters}]+$", "")
+    if field.tokenizer.renames:
+        old, new = map(tf.constant, zip(*field.tokenizer.renames, strict=True))
+        hits = tokens.values[:, None] == old
+        renamed = tf.gather(new, tf.argmax(tf.cast(hits, tf.int32), 1))
+        tokens = tokens.with_values(tf.where(tf.reduce_any(hits, 1), renamed, tokens.values))
     kept = [tokens != token for token in (*field.tokenizer.ignore, *[""] * field.strip)]
     return tf.ragged.boolean_mask(tokens, functools.reduce(tf.logical_and, kept)) if kept else tokens
 

@@ -1,44 +1,55 @@
-"""A table's files: cut into pieces for workers, and read as columns of cells."""
+"""A table's file, in any format: its columns, its pieces for workers, and its cells."""
 
-import contextlib
 import dataclasses
-import itertools
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import urllib.parse
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from ... import storage
 from ...blobs import changed
 from ...errors import DataError, UsageError
+from ...formats import json_lines, parquet
 from ...formats.delimited.blocks import Block, TextFile, check_width, read_blocks
 from ...formats.delimited.cells import Cells, parse_block
 from ...formats.delimited.dialect import Dialect, detect_dialect, find_column, name_key
-from ...formats.delimited.splitting import split_rows
-from .config import Column, Field, Table
-from .numbers import detect_decimal
-from .times import detect_layout
+from ...formats.nested import Path
+from .config import NUMBER_TYPES, Column, FileSpec, Table
 
-_NUMERIC_TYPES = ("id", "int", "float", "timestamp")
-_SAMPLE_ROWS = 2000
-_PARQUET_BATCH_ROWS = 1 << 16
+_FIRST_CONSTANT = 1 << 40  # beyond the positions of any file's own columns
+_NO_PARTITION_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclasses.dataclass(frozen=True)
 class TableFile:
-    """A file, with all that its first rows told."""
+    """Delimited text has `text` and `dialect`, JSON Lines has `text` alone, and Parquet has neither."""
 
     path: str
-    positions: dict[Column, int]
-    text: TextFile | None = None  # None for Parquet
+    text: TextFile | None = None
     dialect: Dialect | None = None
+    is_empty: bool = False
+    paths: tuple[Path, ...] = ()  # for JSON Lines and Parquet: the column at each position
+    text_positions: frozenset[int] = frozenset()  # for Parquet: the columns that may hold text
+    positions: dict[Column, int] = dataclasses.field(default_factory=dict)  # of the columns that are read
+    constants: dict[int, str] = dataclasses.field(default_factory=dict)  # by position: columns from folder names
+    numeric: frozenset[int] = frozenset()  # positions whose text is not needed, if the file has them as numbers
+    # How the whole table spells its values; see notation.py.
     decimal: str | None = None
     time_formats: dict[str, str | None] = dataclasses.field(default_factory=dict)  # by field
+    currencies: dict[str, str | None] = dataclasses.field(default_factory=dict)  # by field
 
     @property
     def first_line(self) -> int:
         return self.dialect.first_line if self.dialect else 1
+
+    @property
+    def is_json(self) -> bool:
+        return self.text is not None and self.dialect is None
+
+    @property
+    def header(self) -> list[str] | None:
+        return self.dialect.header if self.dialect else [".".join(path) for path in self.paths]
 
 
 class Piece(NamedTuple):
@@ -50,124 +61,175 @@ class Piece(NamedTuple):
     data: bytes | None = None  # where they cannot be read from `start`, as in a gzip file
 
 
-def is_parquet(path: str) -> bool:
-    size = found.size if (found := storage.stat(path)) else 0
-    named = path.lower().endswith((".parquet", ".pq"))
-    return named or (size >= 12 and storage.read(path, 0, 4) == storage.read(path, size - 4, 4) == b"PAR1")
+def open_format(path: str, spec: FileSpec, encoding: str | None) -> tuple[TableFile, str | None]:
+    """The file, with no columns chosen yet. Delimited text still lacks its dialect, and comes with its first lines."""
+    if not storage.read(path, 0, 1):
+        return TableFile(path, is_empty=True), None
+    if spec.type == "parquet" or (spec.type is None and parquet.is_parquet(path)):
+        columns = parquet.columns_of(path)
+        texts = frozenset(at for at, (_, kind) in enumerate(columns) if not pa.types.is_primitive(kind))
+        return TableFile(path, paths=tuple(inner for inner, _ in columns), text_positions=texts), None
+    text = TextFile.at(path, encoding or spec.encoding or "utf-8", is_presumed=not encoding)
+    head = text.head()
+    may_be_json = spec.type is None and spec.delimiter is None
+    if spec.type in (None, "jsonl") and not spec.delimiter and json_lines.is_json_array(head):
+        raise DataError(f"{path} is one JSON array. Save it as JSON Lines, as `jq -c '.[]'` does.")
+    if spec.type == "jsonl" or (may_be_json and json_lines.is_json_lines(path, head)):
+        paths = json_lines.object_paths(json_lines.read_objects(head)[0].values())
+        return TableFile(path, text, is_empty=not head.strip(), paths=tuple(paths)), None
+    return TableFile(path, text), head
 
 
 def open_table_file(table: Table, path: str, encoding: str | None = None) -> TableFile:
     """Finds the table's columns in one of its files. `encoding` overrides the config's."""
-    source = table.source
-    columns = [column for field in table.fields for column in field.columns]
-    if source.type == "parquet" or (source.type is None and is_parquet(path)):
-        names = parquet_schema(path).names
-        positions = {column: _position(path, names, len(names), column) for column in columns}
-        return TableFile(path, positions, decimal=source.decimal)
-
-    text = TextFile.at(path, encoding or source.encoding or "utf-8")
-    head = text.head()
-    dialect = _detect(table, head)
-    check_width(path, dialect)
-    if not dialect.width:  # an empty file
-        return TableFile(path, dict.fromkeys(columns, 0), text, dialect)
-    positions = {column: _position(path, dialect.header, None, column) for column in columns}
-    rows = itertools.islice(split_rows(head, dialect.delimiter, source.quoted), _SAMPLE_ROWS)
-    sample = [cells for line, cells in rows if cells and line >= dialect.first_line]
-
-    def cells_of(field: Field) -> list[str]:
-        at = positions[field.columns[0]]
-        return [] if field.regex else [row[at] for row in sample if -len(row) <= at < len(row)]
-
-    floats = (cell for field in table.fields if field.type == "float" for cell in cells_of(field))
-    layouts = {field.name: detect_layout(cells_of(field)) for field in table.fields if field.type == "timestamp"}
-    return TableFile(path, positions, text, dialect, source.decimal or detect_decimal(floats), layouts)
+    file, head = open_format(path, table.files, encoding)
+    if head is not None:
+        dialect = _detect(table, head, partition_values(path))
+        check_width(path, dialect)
+        file = dataclasses.replace(file, dialect=dialect, is_empty=not dialect.width)
+    if file.is_empty:
+        return file
+    file = with_columns(file, [column for field in table.fields for column in field.columns], partition_values(path))
+    as_text = [field for field in table.fields if field.type not in NUMBER_TYPES or field.regex]
+    needs_text = {file.positions[column] for field in as_text for column in field.columns}
+    return dataclasses.replace(file, numeric=frozenset(file.positions.values()) - needs_text)
 
 
-def cut(table: Table, file: TableFile) -> Iterator[Piece]:
-    """For text, it takes one quick pass over the file to find where rows end and to count lines."""
-    if file.text is None or file.dialect is None:
-        yield from row_groups(file.path)
-        return
-    is_empty = True
-    for offset, line, data in read_blocks(file.text, file.dialect, table.source.quoted):
-        yield Piece(offset, len(data), line, None if file.text.seekable else data)
-        is_empty = False
-    if is_empty:
-        yield Piece(0, 0, 1)
+def partition_values(path: str) -> dict[str, str]:
+    """The columns that folders such as `year=2024` stand for, as Hive, Spark and Arrow write them."""
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        urllib.parse.unquote(name): "" if value == _NO_PARTITION_VALUE else urllib.parse.unquote(value)
+        for name, equals, value in folders
+        if name and equals
+    }
 
 
-def read_cells(table: Table, file: TableFile, piece: Piece) -> Iterator[Cells]:
-    wanted = sorted(set(file.positions.values()))
-    if not piece.length:
-        return
-    if file.text is None or file.dialect is None:
-        yield from read_parquet(file.path, piece, wanted)
-        return
+def with_columns(file: TableFile, columns: Collection[Column], partitions: dict[str, str]) -> TableFile:
+    """A column that the file has itself wins over a folder's."""
+    values = {name_key(name): value for name, value in partitions.items()}
+    if file.is_json:
+        file = _with_late_keys(file, [str(column) for column in columns if name_key(str(column)) not in values])
+    header, positions, constants = file.header, dict[Column, int](), dict[int, str]()
+    exact: dict[str, int | None] = {}
+    for at, name in enumerate(header or ()):
+        exact[name] = None if name in exact else at
+    own = set(map(name_key, exact))
+    for column in dict.fromkeys(columns):
+        if isinstance(column, int):
+            positions[column] = _checked_position(file, column)
+        elif name_key(column) not in own and (file.is_json or name_key(column) in values):
+            positions[column] = _FIRST_CONSTANT + len(constants)  # in JSON, a key that this file never has is missing
+            constants[positions[column]] = values.get(name_key(column), "")
+        else:
+            found = exact.get(column)
+            positions[column] = find_column(file.path, header, 0, column) if found is None else found
+    if not positions.keys() - {column for column, at in positions.items() if at in constants} and header != []:
+        positions[0] = 0  # to count the rows by
+    return dataclasses.replace(file, positions=positions, constants=constants)
+
+
+def check_keys_occur(table: Table, files: Iterable[TableFile]) -> None:
+    """A JSON file may lack a key, but one that no file has is a slip in the config."""
+    files = [file for file in files if not file.is_empty]
+    if files and all(file.is_json for file in files):
+        names = list({name: None for file in files for name in [*(file.header or ()), *partition_values(file.path)]})
+        for column in {column for field in table.fields for column in field.columns}:
+            if name_key(str(column)) not in map(name_key, names):
+                find_column(files[0].path, names, 0, str(column))
+
+
+def cut(spec: FileSpec, file: TableFile) -> Iterator[Piece]:
+    """At least one piece. For text, it takes one quick pass over the file to find where rows end and to count lines."""
+    pieces: Iterable[Piece] = ()
+    if file.text and not file.is_empty:
+        blocks = (
+            read_blocks(file.text, file.dialect, spec.quoted) if file.dialect else json_lines.line_blocks(file.text)
+        )
+        seekable = file.text.seekable
+        pieces = (Piece(offset, len(data), line, None if seekable else data) for offset, line, data in blocks)
+    elif not file.is_empty:
+        pieces = (Piece(*group) for group in parquet.row_groups(file.path))
+    pieces = iter(pieces)
+    yield next(pieces, Piece(0, 0, 1))
+    yield from pieces
+
+
+def read_cells(spec: FileSpec, file: TableFile, piece: Piece) -> Iterator[Cells]:
+    for cells in _read_own_cells(spec, file, piece) if piece.length else ():
+        cells.columns.update({at: pa.repeat(value, len(cells.lines)) for at, value in file.constants.items()})
+        yield cells
+
+
+def read_block(file: TableFile, piece: Piece) -> Block:
     data = piece.data or storage.read(file.path, piece.start, piece.length)
     if len(data) != piece.length:
         raise changed(file.path)
-    block, is_ragged = Block(piece.start, piece.line, data), table.source.type == "split"
-    yield parse_block(file.text, block, file.dialect, table.source.quoted, wanted, is_ragged)
+    return Block(piece.start, piece.line, data)
 
 
-def row_groups(path: str) -> list[Piece]:
-    with _open_parquet(path) as parquet:
-        pieces, row = [], 1
-        for number, group in enumerate(map(parquet.metadata.row_group, range(parquet.num_row_groups))):
-            pieces.append(Piece(number, max(1, group.total_byte_size), row))
-            row += group.num_rows
-    return pieces or [Piece(0, 0, 1)]
+def _read_own_cells(spec: FileSpec, file: TableFile, piece: Piece) -> Iterator[Cells]:
+    wanted = sorted(set(file.positions.values()) - set(file.constants))
+    if file.text and file.dialect:
+        yield parse_block(file.text, read_block(file, piece), file.dialect, spec.quoted, wanted, spec.type == "split")
+        return
+    paths = {at: file.paths[at] for at in wanted}
+    if file.text:
+        yield json_lines.parse_lines(file.text, read_block(file, piece), paths, file.numeric)
+    else:
+        yield from parquet.read_row_group(file.path, parquet.RowGroup(*piece[:3]), paths)
 
 
-def parquet_schema(path: str) -> pa.Schema:
-    with _open_parquet(path) as parquet:
-        return parquet.schema_arrow
+def _with_late_keys(file: TableFile, names: list[str]) -> TableFile:
+    """Searches the rest of a JSON file for the keys that its first rows lack."""
+    paths = dict.fromkeys(file.paths)
+
+    def still_sought() -> list[str]:
+        known = {name_key(".".join(path)) for path in paths}
+        return [name for name in names if name_key(name) not in known]
+
+    if (sought := still_sought()) and file.text:
+        for block in json_lines.line_blocks(file.text):
+            paths |= dict.fromkeys(json_lines.paths_like(file.text.decode(block.data), sought))
+            if not (sought := still_sought()):
+                break
+    return dataclasses.replace(file, paths=tuple(paths))
 
 
-@contextlib.contextmanager
-def _open_parquet(path: str) -> Iterator[Any]:
-    import pyarrow.parquet  # slow to import, and seldom needed
-
-    with storage.store_for(path).open(path) as stream:
-        try:
-            yield pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise DataError(f"{path} cannot be read as Parquet: {error}") from error
-
-
-def read_parquet(path: str, piece: Piece, wanted: list[int]) -> Iterator[Cells]:
-    with _open_parquet(path) as parquet:
-        names, row = parquet.schema_arrow.names, piece.line
-        chosen = list({names[position]: None for position in wanted})
-        for batch in parquet.iter_batches(_PARQUET_BATCH_ROWS, [piece.start], chosen, use_threads=False):
-            yield Cells(np.arange(row, row + len(batch)), {at: batch[names[at]] for at in wanted}, [])
-            row += len(batch)
-
-
-def _detect(table: Table, head: str) -> Dialect:
-    source = table.source
+def _detect(table: Table, head: str, partitions: Collection[str]) -> Dialect:
+    spec, of_folders = table.files, set(map(name_key, partitions))
     names = [column for field in table.fields for column in field.columns if isinstance(column, str)]
+    names = [name for name in names if name_key(name) not in of_folders]
     expected = {name_key(name) for name in names or [field.given_name for field in table.read_fields]}
+    has_columns = any(column not in (0, -1) for field in table.fields for column in field.columns)
 
     def detect(header: bool | None) -> Dialect:
-        return detect_dialect(head, delimiter=source.delimiter, header=header, expect=expected, quoted=source.quoted)
+        dialect = detect_dialect(
+            head,
+            delimiter=spec.delimiter,
+            header=header,
+            expect=expected,
+            quoted=spec.quoted,
+            escaped=spec.escaped,
+            spaces=has_columns,
+        )
+        return dataclasses.replace(dialect, multiline=spec.multiline)
 
-    if names or source.header is not None:
-        return detect(source.header is not False)
+    if names or spec.header is not None:
+        return detect(spec.header is not False)
     # With positions alone, a bad first row must not pass for a header, and vanish.
     dialect = detect(None)
     signs = sum(name_key(cell) in expected for cell in dialect.header or ())
-    if source.type != "split":
-        signs += sum(field.type in _NUMERIC_TYPES for field in table.fields)
+    if spec.type != "split":
+        signs += sum(field.type in NUMBER_TYPES for field in table.fields)
     return dialect if signs >= min(2, len(table.read_fields)) else detect(False)
 
 
-def _position(path: str, header: list[str] | None, width: int | None, column: Column) -> int:
-    if isinstance(column, str):
-        return find_column(path, header, 0, column)
-    if width is not None and not -width <= column < width:
-        raise UsageError(f"{path} has {width} columns, so none at position {column}")
-    return column
+def _checked_position(file: TableFile, position: int) -> int:
+    if file.is_json:
+        raise UsageError(
+            f"{file.path} is JSON Lines, whose keys have no order; give each field a `column`, not a `pos`"
+        )
+    if file.dialect is None and not -len(file.paths) <= position < len(file.paths):
+        raise UsageError(f"{file.path} has {len(file.paths)} columns, so none at position {position}")
+    return position

@@ -32,10 +32,10 @@ _PARTS = {"%Y": r"\d{4}", "%m": r"\d\d?", "%d": r"(?P<day>\d\d?)", "%H": r"\d\d?
 
 def to_seconds(cells: pa.Array, layout: str | None, unit: str | None, faults: Faults) -> pa.Array:
     """`layout` is a strptime format; `unit` is that of plain numbers. Missing cells and faults come out as nulls."""
-    seconds = None if layout else _plain_seconds(cells, unit)
+    seconds = None if layout else plain_seconds(cells, unit)
     if seconds is None:
         cells = without_missing(cells)
-        seconds = None if layout else _plain_seconds(cells, unit)
+        seconds = None if layout else plain_seconds(cells, unit)
     if seconds is None:
         seconds = _formatted_seconds(cells, layout) if layout else _iso_seconds(cells)
     if seconds is None:
@@ -149,8 +149,9 @@ def _zone(name: str | None, offset: int | None) -> int | None:
     return offset
 
 
-def _plain_seconds(cells: pa.Array, unit: str | None) -> pa.Array | None:
-    values = plain_integers(cells)
+def plain_seconds(cells: pa.Array, unit: str | None) -> pa.Array | None:
+    """None unless all are whole numbers that can only be seconds, or have a unit."""
+    values = cells if cells.type == pa.int64() else plain_integers(cells)
     if values is None or unit:
         return None if values is None else _floor_divide(values, UNITS[unit or "s"])
     numbers = values.drop_null().to_numpy()

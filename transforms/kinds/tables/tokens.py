@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ...dataset.example import offsets_of
 from ...stages.fit.vocabulary import Vocabulary, merge_counts
-from .config import Field
+from .config import Field, Tokenizer
 
 
 class Tokens(NamedTuple):
@@ -19,7 +19,7 @@ class Tokens(NamedTuple):
 
 
 def tokenize(field: Field, cells: pa.Array) -> Tokens:
-    """Empty and ignored tokens are dropped. `strip: false` keeps empty ones, as it keeps spaces."""
+    """Tokens are trimmed, then renamed, then dropped if empty or ignored. `strip: false` keeps empty ones."""
     tokenizer = field.tokenizer
     if tokenizer.type == "char_based":
         flat, offsets = _characters(cells)
@@ -29,6 +29,11 @@ def tokenize(field: Field, cells: pa.Array) -> Tokens:
         flat = pc.utf8_trim_whitespace(flat) if field.strip else flat
     else:
         flat, offsets = cells, np.arange(len(cells) + 1)
+    if tokenizer.trim:
+        flat = pc.utf8_trim(flat, tokenizer.trim)
+    if tokenizer.renames:
+        old, new = (pa.array(tokens) for tokens in zip(*tokenizer.renames, strict=True))
+        flat = pc.coalesce(new.take(pc.index_in(flat, old)), flat)
     kept = np.diff(offsets_of(flat)) >= int(field.strip)
     if tokenizer.ignore:
         kept &= ~np.asarray(pc.is_in(flat, pa.array(tokenizer.ignore)))
@@ -56,7 +61,7 @@ def count_tokens(
             np.minimum.at(least, indices[chosen], places[chosen])
             firsts = least[cell] + np.minimum(np.arange(len(flat)) - offsets[cell], room - 1)
         table = pa.table({"token": flat.cast(pa.large_string()), "count": counts, "first": firsts}).filter(counts > 0)
-        tables.append(table if field.tokenizer.type == "whole_content" else merge_counts([table]))
+        tables.append(table if field.tokenizer == Tokenizer() else merge_counts([table]))
     return tables, int(np.diff(offsets).max())
 
 

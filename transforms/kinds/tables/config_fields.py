@@ -1,0 +1,160 @@
+"""Checks the `fields` of a table's config, and turns them into Fields."""
+
+import math
+import re
+from dataclasses import replace
+
+from ...core import limits
+from ...errors import Unusable
+from ...stages.fit.vocabulary import ORDERS, VocabularyRule
+from .config import TYPES, VOCABULARY_TYPES, Column, Field, NumberList, Tokenizer
+from .config_node import REQUIRED, Node
+from .numbers import parse_float, parse_integer
+from .times import UNITS, parse_time
+
+_COMMON_KEYS = ("name", "type", "column", "pos", "regex", "strip")
+_KEYS_OF_TYPE = {
+    "id": ("index",),
+    "int": ("missing", "index", "currency", "list"),
+    "float": ("missing", "round", "currency", "list"),
+    "timestamp": ("missing", "format", "unit", "list"),
+    "text": ("missing",),
+    "embedding": ("missing", "dict", "flags"),
+    "one_hot_dense": ("missing", "dict", "flags"),
+    "hash": ("missing", "dict", "buckets"),
+}
+_FIELD_KEYS = tuple(dict.fromkeys(key for keys in (_COMMON_KEYS, *_KEYS_OF_TYPE.values()) for key in keys))
+_TOKENIZER_KEYS = ("type", "delimiter", "ignore", "trim", "map")
+_RULE_KEYS = ("sort", "order", "min_count", "top_k", "unknown", "allow_unknown")
+
+
+def feature_name(name: str) -> str:
+    """A name that is safe for a file and a tensor. One that starts with an underscore is the pipeline's own."""
+    return re.sub(r"\W+", "_", name).strip("_")[:100]
+
+
+def parse_fields(table: Node, name: str, is_main: bool, missing: Node) -> list[Field]:
+    fields: list[Field] = []
+    for node in table.children("fields", _FIELD_KEYS):
+        ids = sum(field.type == "id" for field in fields)
+        field = _parse_field(node, f"{name}_id{ids + 1 if ids else ''}", is_main, missing)
+        fields.append(field)
+        if index := node.text("index"):
+            feature = feature_name(index) or node.fail("index", "must hold a letter or a digit")
+            fields.append(Field(feature, index, "embedding", rule=VocabularyRule(unknown=True), index_of=field.name))
+    return fields
+
+
+def _parse_field(node: Node, id_name: str, is_main: bool, missing: Node) -> Field:
+    sequence = False
+    if isinstance(node.values.get("type"), dict):
+        spelled_out = node.child("type", ("name", "seq_type"))
+        kind = spelled_out.choice("name", TYPES, REQUIRED)
+        sequence = spelled_out.choice("seq_type", ("sequence", "no_sequence")) == "sequence"
+    else:
+        kind = node.choice("type", TYPES, REQUIRED)
+    for key in node.values:
+        if key not in (*_COMMON_KEYS, *_KEYS_OF_TYPE[kind]):
+            node.fail(key, f"does not apply to a field of type {kind}")
+
+    flags = node.child("flags", default={})
+    columns = _parse_columns(node, flags)
+    named_column = columns[0] if isinstance(columns[0], str) and not flags.values else None
+    given_name = str(node.get("name", (str, int), named_column or (id_name if kind == "id" else REQUIRED)))
+    field = Field(
+        name=feature_name(given_name) or node.fail("name", "must hold a letter or a digit"),
+        given_name=given_name,
+        type=kind,
+        columns=columns,
+        flags=tuple(flags.values),
+        strip=node.get("strip", bool, True),
+        sequence=sequence,
+        buckets=node.count("buckets", REQUIRED if kind == "hash" else 0),
+        rounds=node.get("round", bool, False),
+        currency=node.text("currency"),
+        number_list=_parse_number_list(node),
+        time_format=node.text("format"),
+        time_unit=node.choice("unit", UNITS),
+    )
+    if "regex" in node:
+        field = _with_regex(field, node.child("regex", ("pattern", "group_id", "strip")))
+    if "dict" in _KEYS_OF_TYPE[kind]:
+        keys = _TOKENIZER_KEYS + (_RULE_KEYS if kind in VOCABULARY_TYPES else ())
+        field = _with_tokens(field, node.child("dict", keys, {}), is_main)
+    if "missing" in node or kind in missing:
+        field = _with_missing(field, *((node, "missing") if "missing" in node else (missing, kind)))
+    return field
+
+
+def _parse_columns(node: Node, flags: Node) -> tuple[Column, ...]:
+    if sum(key in node for key in ("column", "pos", "flags")) > 1:
+        node.fail(None, "must have only one of `column`, `pos` and `flags`")
+    if flags.values:
+        return tuple(flags.get(token, (int, str)) for token in flags.values)
+    if "pos" in node:
+        return (node.get("pos", int),)
+    if "column" not in node and "name" not in node:
+        node.fail(None, "needs a `column` (a name in the header) or a `pos` (a position from 0)")
+    return (str(node.get("column" if "column" in node else "name", (str, int))),)
+
+
+def _parse_number_list(node: Node) -> NumberList | None:
+    given = node.get("list", (bool, dict), False)
+    if given is False:
+        return None
+    if "index" in node:
+        node.fail("index", "does not apply to a list")
+    if given is True:
+        return NumberList()
+    inner = node.child("list", ("length", "delimiter"))
+    if inner.count("length", 1) > limits.MULTI_HOT_WIDTH:
+        inner.fail("length", f"is past the limit of {limits.MULTI_HOT_WIDTH:,}")
+    return NumberList(inner.count("length"), inner.text("delimiter"))
+
+
+def _with_regex(field: Field, node: Node) -> Field:
+    try:
+        regex = re.compile(node.text("pattern", REQUIRED).strip())
+    except (re.error, RecursionError, OverflowError) as error:
+        node.fail("pattern", f"is not a regular expression: {error}")
+    wanted = str(node.get("group_id", (int, str), min(regex.groups, 1)))
+    group = {**regex.groupindex, **{str(number): number for number in range(regex.groups + 1)}}.get(wanted)
+    if group is None:
+        node.fail("group_id", f"is {wanted}, but the pattern has no such group")
+    return replace(field, regex=regex, group=group, strip=node.get("strip", bool, field.strip))
+
+
+def _with_tokens(field: Field, node: Node, is_main: bool) -> Field:
+    by = node.choice("type", ("whole_content", "split", "char_based"), "split" if "delimiter" in node else None)
+    mapping = node.child("map", default={})
+    renames = tuple((token, mapping.get(token, str)) for token in mapping.values)
+    tokenizer = Tokenizer(
+        by or "whole_content", node.text("delimiter", ","), node.texts("ignore"), node.get("trim", str, ""), renames
+    )
+    if field.flags:
+        tokenizer = Tokenizer("split", "|")
+        if any("|" in flag for flag in field.flags):
+            node.fail(None, "cannot tell apart flags whose names hold '|'")
+    if field.type == "hash":
+        return replace(field, tokenizer=tokenizer)
+    is_sorted = node.get("sort", bool, tokenizer.type == "whole_content")
+    order = node.choice("order", ORDERS, "sorted" if is_sorted else "first_seen")
+    min_count, top_k = node.count("min_count", 1), node.count("top_k")
+    # Where tokens are sure to be left out, they need an id.
+    unknown = node.get("unknown", bool, is_main or min_count > 1 or top_k is not None)
+    rule = VocabularyRule(order, min_count, top_k, unknown)
+    return replace(field, tokenizer=tokenizer, rule=rule, allows_unknown=node.get("allow_unknown", bool, False))
+
+
+def _with_missing(field: Field, node: Node, key: str) -> Field:
+    if isinstance(node.values[key], dict):
+        field, node, key = replace(field, missing_is_reserved=True), node.child(key, ("reserved",)), "reserved"
+    text = str(node.get(key, (str, int, float), REQUIRED))
+    try:
+        if field.type == "float":
+            return replace(field, missing=math.nan if text.lower() == "nan" else parse_float(text, "."))
+        if field.type == "timestamp":
+            return replace(field, missing=parse_time(text, None, "s"))
+        return replace(field, missing=parse_integer(text, ".") if field.type == "int" else text)
+    except Unusable as error:
+        node.fail(key, f"does not suit the type {field.type}: {error}")
