@@ -13,7 +13,7 @@ from ... import storage
 from ...errors import UsageError
 from ..tfrecord import FOOTER_BYTES, HEADER_BYTES
 from .numpy_parsing import NumpyParsing, Record
-from .records import Damaged, in_chunks, payload_of, unreadable
+from .records import Damaged, in_chunks, payload_of, reading, unreadable
 from .stored import StoredDataset
 
 _CHUNK_BYTES = 128 << 10
@@ -110,7 +110,8 @@ class Reader:
         self._dataset.check_size(shard["path"])
         path = self._dataset.path(shard["index"])
         try:
-            numbers = np.fromstring(self._dataset.read_checked(shard["index"]), np.int64, sep=" ")
+            with reading(path):
+                numbers = np.fromstring(storage.read(path), np.int64, sep=" ")
         except ValueError:
             numbers = np.zeros(0, np.int64)
         offsets = np.append(numbers[::2], shard["bytes"])

@@ -63,7 +63,7 @@ class StoredDataset:
             raise Damaged(path, f"it has {found.size:,} bytes instead of {size:,}")
 
     def read_checked(self, name: str) -> bytes:
-        """A whole small file, such as an index."""
+        """A whole small file, such as a vocabulary."""
         path = self.path(name)
         with reading(path):
             data = storage.read(path)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from ...columns import CONTENT, EVENT, GIVEN, GROUP, ID, OCCURRENCE, REPEATED, STRATUM, numbers, run_starts
 from ...core.batch import INLINE, Batch, Rows, Spool, as_table, gather
 from ...core.regroup import Each, PartitionBy, split_by_key
-from ...hashing import combine, hash_column, mix
+from ...hashing import combine, hash_column
 
 _BATCH, _CONTEXT, _COUNT, _BEFORE = "batch", "context", "count", "before"
 
@@ -40,7 +40,10 @@ class NumberEvents(beam.PTransform):
         def name(table: pa.Table) -> int:
             """Batches may share a name only if they hold the same rows."""
             ids = numbers(table, ID)
-            return int(mix(ids ^ _contexts(table, alike)).sum() if new_ids else ids.min()) % 2**63
+            return (
+                int(combine(ids, numbers(table, CONTENT), _contexts(table, alike)).sum() if new_ids else ids.min())
+                % 2**63
+            )
 
         def tally(rows: Rows) -> pa.Table:
             table = as_table(rows)

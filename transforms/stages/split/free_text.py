@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, EVENT, FREE_TEXT, numbers, one_array, run_starts
+from ...columns import CONTENT, EVENT, FREE_TEXT, numbers, one_array, optional, run_starts
 from ...core.batch import INLINE, Batch, Rows, Spool, as_table
 from ...core.regroup import Each, Merge
 from ...hashing import hash_column
@@ -35,7 +35,8 @@ class TextCounts(NamedTuple):
 
     @staticmethod
     def of(cells: pa.Array, contents: np.ndarray, is_prose: bool) -> "TextCounts":
-        coded = cells.fill_null("").dictionary_encode()
+        # Bytes that are no UTF-8 do no harm here, so they are not checked.
+        coded = cells.cast(pa.binary()).fill_null(b"").view(pa.string()).dictionary_encode()
         codes, is_filled = coded.indices.to_numpy(), _is_filled(coded.dictionary)
         is_text = is_filled if is_prose else np.asarray(pc.match_substring_regex(coded.dictionary, _WORDS))
         texts, chosen = hash_column(coded.dictionary.filter(is_text)), is_text[codes]
@@ -78,14 +79,15 @@ class FindFreeText(beam.PTransform):
 
 
 def mark_events(rows: Rows, free_text: Sequence[str], spool: Spool = INLINE) -> Batch:
-    """Adds `_event`, which is true for a row that has no text in the columns `free_text`, and `_free_text`."""
+    """Adds `_free_text` and `_event`, which is false for a row with text in the columns `free_text`."""
     table, columns = as_table(rows), np.full(len(rows), -1, np.int32)
     for number, name in enumerate(free_text):
         columns[_is_filled(one_array(table[name]))] = number
+    is_event = (columns < 0) & np.asarray(optional(table, EVENT, pa.bool_()).fill_null(True))
     if not free_text:
-        return spool.extend(rows, {EVENT: columns < 0})
+        return spool.extend(rows, {EVENT: is_event})
     named = pa.DictionaryArray.from_arrays(pa.array(columns, mask=columns < 0), list(free_text))
-    return spool.extend(rows, {EVENT: columns < 0, FREE_TEXT: named})
+    return spool.extend(rows, {EVENT: is_event, FREE_TEXT: named})
 
 
 def free_text_columns(table: pa.Table) -> set[str]:
@@ -102,7 +104,7 @@ def _merge(parts: list[list[TextCounts]]) -> list[TextCounts]:
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
-    return pc.binary_length(cells).fill_null(0).to_numpy() > 0
+    return pc.binary_length(cells.cast(pa.binary())).fill_null(0).to_numpy() > 0
 
 
 def _sketch(hashes: np.ndarray) -> np.ndarray:
