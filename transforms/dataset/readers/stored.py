@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ... import storage
-from ...core.contents import file_entry, new_checksum
+from ...core.checksums import entry_of
 from ...core.schema import Feature, Schema
 from ...core.settings import is_inside
 from ...errors import DataError, UsageError
@@ -67,10 +67,7 @@ class StoredDataset:
         path = self.path(name)
         with reading(path):
             data = storage.read(path)
-        if (
-            name in self.files
-            and file_entry(name, 0, new_checksum(data).hexdigest())["checksum"] != self.files[name][1]
-        ):
+        if name in self.files and entry_of(name, data)["checksum"] != self.files[name][1]:
             raise Damaged(path, "its checksum is not the manifest's")
         return data
 
