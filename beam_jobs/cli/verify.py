@@ -33,4 +33,6 @@ def main(arguments: list[str]) -> None:
         lines += [f"  {problem.path} is {problem.kind}: {problem.detail}" for problem in problems[:_SHOWN]]
         if len(problems) > _SHOWN:
             lines.append(f"  and {len(problems) - _SHOWN:,} more; --json lists them all")
+        if any(problem.kind in ("missing", "damaged") for problem in problems):
+            lines.append("To repair it, run the command that built it again, with --overwrite.")
         raise DataError("\n".join(map(printable, lines)))

@@ -42,9 +42,10 @@ def execute(job: Job, beam_flags: Sequence[str], listener: Listener | None = Non
         contextlib.ExitStack() as held,
     ):
 
-        def build(pipeline: beam.Pipeline) -> None:
+        def build(pipeline: beam.Pipeline, will_run: bool = True) -> None:
             nonlocal earlier_run
-            if workspace.lease:  # only now, since the local workers are forked first, and that must copy no thread
+            # Only now, since the local workers are forked first, and a fork must copy no thread.
+            if workspace.lease and will_run:
                 workspace.lease.acquire()
                 held.callback(_leave, workspace)
                 renewing.enter_context(workspace.lease.kept_alive())
@@ -60,8 +61,7 @@ def execute(job: Job, beam_flags: Sequence[str], listener: Listener | None = Non
 
             finished, job_id = run_remotely(job, beam_flags, build)
             if not finished:
-                if job_id is not None:
-                    held.pop_all()  # the job's workers end the lease
+                held.pop_all()  # the job's workers end the lease
                 return Outcome(options.output, None, job_id=job_id)
         read_manifest(options.output)
         was_up_to_date = earlier_run == workspace.last_run().get("id")

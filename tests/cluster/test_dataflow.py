@@ -86,7 +86,7 @@ def test_no_wait_stages_the_package_and_returns_the_id(gcs, service, images):
     assert outcome == {"job_id": dataflow.JOB_ID}
     assert service.paths == ["/v1b3/projects/some-project/locations/europe-west1/jobs"]
     wheel = zipfile.ZipFile(io.BytesIO(storage.read(dataflow.staged_wheel(service.jobs[0]))))
-    assert wheel.read("transforms/stages/write.py") == (ROOT / "transforms/write.py").read_bytes()
+    assert wheel.read("transforms/stages/write.py") == (ROOT / "transforms/stages/write.py").read_bytes()
     [about] = [wheel.read(name).decode() for name in wheel.namelist() if name.endswith("/METADATA")]
     assert re.search(rf"Requires-Dist: pillow\S*=={version('pillow')}", about)
     assert "apache-beam[gcp]" in about and "tensorflow" not in about and "boto3" not in about

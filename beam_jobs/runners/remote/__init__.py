@@ -7,7 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions, SetupOptions
+from apache_beam.options.pipeline_options import (
+    DebugOptions,
+    GoogleCloudOptions,
+    PipelineOptions,
+    SetupOptions,
+    TestOptions,
+)
 from apache_beam.runners.runner import create_runner
 
 from transforms.errors import ShardwrightError, UsageError
@@ -26,8 +32,8 @@ class Submission(NamedTuple):
     job_id: str | None  # None for a dry run or a template, which start no job
 
 
-def run_remotely(job: Job, beam_flags: Sequence[str], build: Callable[[beam.Pipeline], None]) -> Submission:
-    """Waits for the job, unless its options say not to."""
+def run_remotely(job: Job, beam_flags: Sequence[str], build: Callable[[beam.Pipeline, bool], None]) -> Submission:
+    """Waits for the job, unless its options say not to. `build` is told whether the pipeline will run now."""
     options = PipelineOptions([*beam_flags, f"--runner={job.options.runner}"])
     with contextlib.ExitStack() as cleanup:
         logging.root.addFilter(_is_not_from_beam)
@@ -42,7 +48,8 @@ def run_remotely(job: Job, beam_flags: Sequence[str], build: Callable[[beam.Pipe
             pipeline = beam.Pipeline(runner, options)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        build(pipeline)
+        is_dry = options.view_as(TestOptions).dry_run or options.view_as(GoogleCloudOptions).template_location
+        build(pipeline, not is_dry)
         with SharedOutput(job.options.output, pipeline) as output, _runner_failures(job):
             result = pipeline.run()
             job_id = service.job_id(result)
