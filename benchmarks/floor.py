@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from beam_jobs.runners.local.startup import keep_freed_memory
+from beam_jobs.runners.memory import keep_freed_memory
 from transforms import storage
 from transforms.formats.images import jpeg_stack, png
 from transforms.formats.images.jpeg import Jpeg

@@ -1,7 +1,8 @@
-"""Running under a memory cap, such as `ulimit -v`, and saying so when memory runs out."""
+"""A process's memory: allocator settings, caps such as `ulimit -v`, and the message when it runs out."""
 
 import contextlib
 import ctypes
+import mmap
 import os
 import re
 import resource
@@ -14,8 +15,8 @@ from transforms.errors import ShardwrightError
 
 _CAPS = {"ulimit -v": resource.RLIMIT_AS, "ulimit -d": resource.RLIMIT_DATA}
 # Below these, native libraries abort or hang while they start, and leave us no chance to say why.
-_LEAST_MB = {"ulimit -v": 0, "ulimit -d": 0}
-_M_ARENA_MAX = -8
+_LEAST_MB = {"ulimit -v": 400, "ulimit -d": 200}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _THREAD_STACK_BYTES = 2 << 20
 _OUT_OF_MEMORY = re.compile(r"^[\w.]*MemoryError\b|Cannot allocate memory|std::bad_alloc", re.MULTILINE)
 _SIGNS_OF_A_CAP = re.compile(r"can't start new thread|failed to map segment|Failed to launch worker thread")
@@ -38,8 +39,27 @@ def fit_under_cap() -> None:
             )
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own allocator reserves 1 GB
     threading.stack_size(_THREAD_STACK_BYTES)
+    _mallopt(_M_ARENA_MAX, 1)  # glibc reserves 64 MB for each thread
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the kernel at once, so each image would fault its pages in anew."""
+    _mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    _mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+
+
+def _mallopt(setting: int, value: int) -> None:
     if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)  # glibc reserves 64 MB for each thread
+        mallopt(setting, value)
+
+
+def require_room(size: int) -> None:
+    """Raises our error unless `size` more bytes fit under the cap."""
+    if caps():
+        try:
+            mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
+        except OSError:
+            raise out_of_memory() from None
 
 
 def ran_out(traceback_text: str) -> bool:

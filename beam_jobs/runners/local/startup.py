@@ -1,24 +1,21 @@
 """Loads Beam quickly. It changes global settings, so it is only for a process of our own."""
 
 import contextlib
-import ctypes
 import functools
 import gc
 import importlib
 import logging
 import os
-import sys
 
 from .. import memory
 
 _YOUNG_OBJECTS = 50_000  # a scan makes a few for each file, and no cycles
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @functools.cache
 def import_beam(runs_locally: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    keep_freed_memory()
+    memory.keep_freed_memory()
     memory.fit_under_cap()
     with contextlib.ExitStack() as stack:
         if runs_locally:
@@ -33,10 +30,3 @@ def import_beam(runs_locally: bool) -> None:
         importlib.import_module("pyarrow").array([0])  # looks for pandas, once
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
-
-
-def keep_freed_memory() -> None:
-    """glibc returns large blocks to the kernel at once, so each image would fault its pages in anew."""
-    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)

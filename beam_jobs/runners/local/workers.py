@@ -12,16 +12,21 @@ import shutil
 import sys
 import tempfile
 import threading
+import traceback
 from typing import Any
 
 from transforms.core.progress import Listener
 from transforms.errors import ShardwrightError
 
+from .. import memory
 from .beam_internals.connection import Handler, Server, worker_environment
 from .process import WorkerProcess
 
 # gRPC reads a socket's path as a URI, where `#`, `?` and `%` are special, and the whole path must fit in 104 bytes.
 _FITS_A_SOCKET = re.compile(r"[\w./-]{1,70}", re.ASCII)
+# For the stacks of gRPC's threads, whose number follows the machine's cores. It hangs if it cannot start one.
+_ROOM_BYTES = (64 + 8 * min(max(os.cpu_count() or 1, 4), 16)) << 20
+_ROOM_BYTES_PER_WORKER = 16 << 20
 
 
 class WorkerPool(contextlib.ExitStack):
@@ -35,6 +40,7 @@ class WorkerPool(contextlib.ExitStack):
         self._handlers: list[Handler] = []
         self._death: ShardwrightError | None = None
         self._server: Server | None = None
+        self._lost_a_thread = False
 
     def __enter__(self) -> "WorkerPool":
         try:
@@ -45,6 +51,7 @@ class WorkerPool(contextlib.ExitStack):
         return self
 
     def _start(self) -> None:
+        memory.require_room(_ROOM_BYTES + self._count * _ROOM_BYTES_PER_WORKER)
         self._folder = _socket_folder()
         self.callback(shutil.rmtree, self._folder, ignore_errors=True)
         self.callback(self._stop_server)
@@ -58,6 +65,8 @@ class WorkerPool(contextlib.ExitStack):
             self.callback(self._workers[-1].stop)
         os.close(events_in)
         relay.start()  # after the forks, which must not copy a thread's locks
+        self._usual_hook, threading.excepthook = threading.excepthook, self._on_thread_failure
+        self.callback(setattr, threading, "excepthook", self._usual_hook)
         self.environment = self.enter_context(worker_environment(self._new_handler))
 
     def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
@@ -79,6 +88,16 @@ class WorkerPool(contextlib.ExitStack):
         for handler in self._handlers:
             handler.abandon(self._death or ShardwrightError("the workers were stopped"))
 
+    def _on_thread_failure(self, failure: threading.ExceptHookArgs) -> None:
+        """Beam would wait for ever for one of its threads that ran out of memory."""
+        if not memory.ran_out("".join(traceback.format_exception(failure.exc_value))):
+            self._usual_hook(failure)
+            return
+        self._lost_a_thread = True
+        self._on_end(memory.out_of_memory())
+        for worker in self._workers:
+            worker.kill()
+
     def _relay(self, events: int) -> None:
         with open(events, "rb") as lines:
             for line in lines:
@@ -86,7 +105,7 @@ class WorkerPool(contextlib.ExitStack):
                     self._listener(*json.loads(line))
 
     def _stop_server(self) -> None:
-        if self._server:
+        if self._server and not self._lost_a_thread:  # stopping waits for the server's own thread
             self._server.grpc.stop(None)
 
 
