@@ -21,9 +21,10 @@ COPY deploy/dataflow/launch.py /opt/shardwright/launch.py
 ENV FLEX_TEMPLATE_PYTHON_PY_FILE=/opt/shardwright/launch.py
 ENTRYPOINT ["/opt/apache/beam/boot"]
 
+# It runs as root, because SageMaker mounts output folders that only root can write, and has no option for the user.
+# Elsewhere, pass --user.
 FROM installed AS cli
-RUN useradd --create-home --uid 1000 shardwright && install -d -o shardwright /data
-USER 1000
+RUN install -d -m 1777 /data
 WORKDIR /data
 ENTRYPOINT ["shardwright"]
 CMD ["--help"]

@@ -10,7 +10,8 @@ setup(
     packages=find_packages(include=["beam_jobs*", "transforms*"]),
     package_data={"": ["*.css", "*.html", "py.typed"]},
     install_requires=[
-        # The local runner builds on parts of FnApiRunner that are not public.
+        # Each must have wheels for every platform in .ci/check-wheels. CI also runs the jobs at these lower bounds.
+        # Beam has an upper bound because of beam_jobs/runners/local/beam_internals.
         "apache-beam>=2.76,<2.80",
         "cityhash>=0.4.8",
         "cloudpickle>=3",
@@ -25,7 +26,7 @@ setup(
         "pyarrow>=20",
         "python-dateutil>=2.8",
         "pyyaml>=6",
-        "selectolax>=1.0",
+        "selectolax>=1.0.1",
         "simplejpeg>=1.9",
         "tqdm>=4.66",
         "xxhash>=3.5",
@@ -33,8 +34,8 @@ setup(
     ],
     extras_require={
         "tf": ["tensorflow>=2.21,<2.22", "tensorflow-transform>=1.21,<1.22"],
-        "gcp": ["apache-beam[gcp]"],
-        "aws": ["boto3>=1.35"],
+        "gcp": ["apache-beam[gcp]", "google-cloud-storage>=3"],
+        "aws": ["boto3>=1.36"],
         "dev": [
             "flask",  # for moto's server
             "flask-cors",
@@ -51,6 +52,7 @@ setup(
             "types-python-dateutil",
             "types-PyYAML",
             "types-tqdm",
+            "uv",
         ],
     },
     entry_points={"console_scripts": ["shardwright = beam_jobs.cli.main:main"]},
