@@ -63,7 +63,7 @@ def _check_file(dataset: StoredDataset, name: str, shard: dict[str, Any] | None)
             count = sum(1 for _ in pieces)
     except Damaged as damage:
         return Problem(name, "damaged", damage.detail)
-    except PermissionError as error:
+    except OSError as error:
         return Problem(name, "unreadable", error.strerror or "permission denied")
     if shard and count != shard["examples"]:
         return Problem(name, "damaged", f"it has {count:,} records instead of {shard['examples']:,}")
