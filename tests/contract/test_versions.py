@@ -1,11 +1,14 @@
 """The jobs run with the oldest libraries that setup.py allows, and on the newest Python with the newest libraries."""
 
+import io
 import os
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import ROOT, put, read_examples, read_json, require
 from tests.support.cases import CASES, as_flags
@@ -49,20 +52,24 @@ def test_a_job_gives_the_same_examples(shardwright, job, more, build, tmp_path):
     shardwright("verify", tmp_path / "theirs")
     expected = build(job, options.pop("input"), **options)
     assert read_json(tmp_path / "theirs", "report.json")["inputs"] == read_json(expected, "report.json")["inputs"]
-    assert comparable(tmp_path / "theirs") == comparable(expected)
+    for split in read_json(expected, "manifest.json")["splits"]:
+        for (values, pixels), (expected_values, expected_pixels) in zip(
+            records(tmp_path / "theirs", split), records(expected, split), strict=True
+        ):
+            assert values == expected_values
+            assert np.abs(pixels - expected_pixels).max(initial=0) <= 2  # another version may round another way
 
 
-def comparable(folder):
-    """The records, without encoded images: another version of a codec may give other bytes."""
-
-    def describe(example):
-        return repr(sorted((name, v) for name, v in example.items() if not any(map(is_image, v))))
-
-    def is_image(value):
-        return isinstance(value, bytes) and value.startswith((b"\xff\xd8", b"\x89PNG"))
-
-    splits = read_json(folder, "manifest.json")["splits"]
-    return {split: sorted(map(describe, read_examples(folder, split))) for split in splits}
+def records(folder, split):
+    """For each example, the text of its features other than images, and the pixels of those."""
+    found = []
+    for example in read_examples(folder, split):
+        pixels = list(example.pop("image_raw", [b""])[0])
+        for name, values in sorted(example.items()):
+            if values and isinstance(values[0], bytes) and values[0].startswith((b"\xff\xd8", b"\x89PNG")):
+                pixels += Image.open(io.BytesIO(example.pop(name)[0])).tobytes()
+        found.append((repr(sorted(example.items())), np.array(pixels, int)))
+    return sorted(found, key=lambda record: record[0])
 
 
 @pytest.mark.parametrize("scheme", ["gs", "s3"])
