@@ -5,6 +5,7 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -13,7 +14,9 @@ from tests.support import prepare_image
 from transforms.errors import Unusable
 from transforms.formats.images import png
 from transforms.formats.images.formats import is_image
+from transforms.formats.images.prepare import open_image, prepare_source
 from transforms.formats.images.sizing import Resize, parse_size
+from transforms.formats.images.tones import Tones
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +130,21 @@ def test_cmyk_becomes_rgb(decoded):
 def test_sixteen_bits_are_scaled_not_clipped(kind, decoded):
     stored, _ = prepare_image(saved(np.array([[0, 32896, 65535]], np.uint16), kind))
     assert decoded(stored)[0, :, 0].tolist() == [0, 128, 255]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".ppm"])
+def test_twelve_bits_of_colour_keep_their_contrast(suffix, decoded):
+    samples = picture().astype(np.uint16) << 4
+    source = open_image(cv2.imencode(suffix, samples[..., ::-1])[1].tobytes())
+    assert np.array_equal(decoded(prepare_source(source, tones=Tones(bits=12))[0]), picture())
+
+
+def test_fine_colour_stripes_shrink_to_grey(decoded):
+    stripes = np.tile(np.array([[0] * 3, [255] * 3], np.uint8), (300, 150, 1))
+    for side in (19, 37, 100, 140):
+        assert (
+            np.abs(decoded(prepare_image(saved(stripes, "PNG"), Resize((side, side)))[0])[:, 1:-1] - 127.5).max() < 16
+        )
 
 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])

@@ -233,3 +233,23 @@ def test_a_mask_drawn_only_in_alpha_is_refused():
         assert reason_for(mask) == reason_for(mask, Classes()) == "alpha_mask"
     assert reason_for(saved(paletted(alpha // 255, [(0, 0, 0)] * 2), transparency=0)) == "alpha_mask"
     assert not convert(saved(np.zeros((4, 4, 4), np.uint8)), Classes())[0].any()  # an empty mask is fine
+
+
+def test_several_masks_are_merged_and_none_is_empty():
+    image, classes = open_image(saved(np.zeros((1, 5), np.uint8))), Classes()
+    rows = [[0, 1, 1, 1, 0], [0, 0, 2, 255, 255]]
+    masks = [upright_mask(saved(np.array([row], np.uint8)), image, Classes(are_ids=True)) for row in rows]
+    for some, expected, overlap in [(masks, [0, 1, 2, 1, 255], 1), ([], [0] * 5, 0)]:
+        merged = align_masks(some, image, classes)
+        assert list(Image.open(io.BytesIO(merged.png)).tobytes()) == expected and merged.overlap == overlap
+    assert align_masks([], image, CLASSES).counts[2] == 5  # the class that is black
+
+
+def test_a_grey_class_is_not_taken_for_a_soft_edge():
+    object_ = np.pad(np.full((20, 20), 255, np.uint8), 20)
+    soft = Image.fromarray(object_).rotate(20, Image.Resampling.BILINEAR)
+    assert np.array_equal(convert(saved(soft), Classes())[0], np.asarray(soft) >= 128)
+    object_[:12] = 128
+    assert reason_for(saved(object_, "JPEG"), Classes()) == "lossy_mask"
+    object_[-12:] = 170
+    assert np.array_equal(convert(saved(object_), Classes())[0], object_)

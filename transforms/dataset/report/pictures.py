@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.schema import Feature
 from ...formats.images import jpeg, png
-from ...formats.images.pixels import resized_nearest, upright
+from ...formats.images.pixels import resized_nearest, scale_with_pillow, upright
 from ...formats.images.prepare import free_reduction, open_image
 from ...formats.images.sizing import Resize
 from ..readers.pixels import array_pixels
@@ -45,10 +45,8 @@ def draw(feature: Feature, data: bytes, mask: bytes | None = None, void: int | N
         if not mask and not placement and len(data) <= _SMALL_FILE_BYTES and (is_jpeg or isinstance(source, png.Png)):
             return Picture(_url("jpeg" if is_jpeg else "png", data), cost)
         pixels = upright(source.decode(free_reduction(source, placement) if placement else 1), source.orientation)
-    if placement:
-        from PIL import Image  # a few thumbnails do not repay the time that OpenCV takes to load
-
-        pixels = np.asarray(Image.fromarray(pixels).resize(placement.scaled, Image.Resampling.BOX))
+    if placement:  # a few thumbnails do not repay the time that OpenCV takes to load
+        pixels = scale_with_pillow(pixels, (0, 0, pixels.shape[1], pixels.shape[0]), placement.scaled)
     if mask is None:
         return Picture(_jpeg_url(pixels, "420"), cost)
     ids = np.atleast_3d(open_image(mask).decode())[..., 0]

@@ -7,7 +7,7 @@ import simplejpeg
 
 from ...errors import Unusable
 from . import exif
-from .jpeg_quirks import with_filler, without_quirks
+from .jpeg_quirks import check_scans, with_filler, without_quirks
 from .memory import require_memory
 from .sizing import check_decodable
 from .source import Source
@@ -15,7 +15,7 @@ from .tones import USUAL, Tones
 
 SIGNATURE = b"\xff\xd8\xff"
 
-_START_OF_SCAN, _APP1 = 0xDA, 0xE1
+_START_OF_SCAN, _APP1, _PROGRESSIVE = 0xDA, 0xE1, 0xC2
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _COMMON_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive, with Huffman coding
 _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
@@ -54,6 +54,10 @@ class Jpeg(Source):
             raise Unusable("corrupt", "the JPEG has no frame header")
         if data[frame + 4] != 8:
             raise Unusable("unsupported", f"a JPEG with {data[frame + 4]} bits a sample cannot be read")
+        self._is_progressive = data[frame + 1] == _PROGRESSIVE
+        self.has_several_scans = self._is_progressive or self.header[position + 4 : position + 5] != bytes(
+            [self._channels]
+        )
         self._is_common = data[frame + 1] in _COMMON_FRAMES
         if not self._is_common:
             self.reductions = ()
@@ -67,8 +71,10 @@ class Jpeg(Source):
     def verify(self) -> None:
         if not is_flawless(self.data):
             self._decode_despite_quirks(8)
+        self._check_scans()
 
     def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        self._check_scans()
         height, width = -(-self.height // reduction), -(-self.width // reduction)
         colours = {1: "GRAY", 4: "CMYK"}.get(self._channels, "RGB")
         smallest = (height, width) if reduction > 1 else (0, 0)
@@ -79,6 +85,10 @@ class Jpeg(Source):
         if colours == "CMYK":
             return _decode_leniently(self.data, reduction)
         return pixels[..., 0] if colours == "GRAY" else pixels
+
+    def _check_scans(self) -> None:
+        if self.has_several_scans:
+            check_scans(self.data, self._channels, self._is_progressive)
 
     def _decode_despite_quirks(self, reduction: int) -> np.ndarray:
         """The strict decoder also stops at quirks that cost no pixels, such as padding or rare subsampling."""

@@ -1,6 +1,7 @@
-"""A second look at a JPEG that the strict decoder refuses.
+"""A second look at a JPEG where the strict decoder's verdict is not enough.
 
-The decoder reports only the first flaw. If that is a harmless quirk, it says nothing about the rest of the file.
+The decoder reports only the first flaw, so after a harmless quirk it says nothing about the rest of the file. And it
+does not miss the last scans of a progressive file.
 """
 
 import itertools
@@ -56,6 +57,17 @@ def with_filler(data: bytes) -> bytes:
         elif following.marker != _RESTARTS[due]:
             raise Unusable("corrupt", "the JPEG is damaged (its restart markers are out of order)")
     return b"".join([*parts, bytes([0xFF, _END])])
+
+
+def check_scans(data: bytes, channels: int, is_progressive: bool) -> None:
+    """Raises Unusable unless the scans give every coefficient of every channel in full."""
+    whole: set[tuple[int, int]] = set()
+    for marker, head, _ in _segments(data):
+        if marker == _SCAN and (not is_progressive or head[-1] & 0xF == 0):  # no low bits are left for later
+            coefficients = range(head[-3], head[-2] + 1) if is_progressive else range(64)
+            whole.update(itertools.product(head[5:-3:2], coefficients))
+    if len(whole) < 64 * channels:
+        raise Unusable("truncated", "the JPEG lacks some of its scans")
 
 
 def _segments(data: bytes) -> Iterator[_Segment]:

@@ -26,7 +26,7 @@ def unusable_among(model: Jpeg, files: Sequence[bytes]) -> Iterator[tuple[int, U
             continue
         for place, data in enumerate(some, start):
             try:
-                if not is_flawless(data):
+                if model.has_several_scans or not is_flawless(data):
                     Jpeg(data).verify()
             except Unusable as problem:
                 yield place, problem

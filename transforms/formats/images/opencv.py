@@ -5,14 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .memory import require_memory
+from .memory import loading_library, require_memory
 from .sizing import Box, Size
 
-try:
+with loading_library():
     import cv2
-except ImportError:
-    require_memory(256 << 20)  # a library that cannot be mapped looks like a broken installation
-    raise
 
 cv2.setNumThreads(0)  # every core has a worker already, and a thread pool does not survive a fork
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)

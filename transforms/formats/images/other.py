@@ -7,22 +7,24 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from ...core import limits
 from ...errors import Unusable
 from . import exif
 from .formats import format_of
-from .memory import require_memory
+from .memory import loading_library, require_memory
 from .sizing import check_decodable
 from .source import Source
 from .tones import USUAL, Tones
+
+with loading_library():
+    from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 # Only these readers ever see a file. Some of Pillow's others start outside programs.
 _READABLE = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
 _WITHOUT_SIGNATURE = ("ICO", "PCX", "DDS", "DIB", "TGA")
 _TAG = ExifTags.Base
-_WHITE_IS_ZERO = 0
+_WHITE_IS_ZERO, _SEPARATE_PLANES = 0, 2
 _THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF's NewSubfileType
 _ANIMATED = ("GIF", "WEBP", "AVIF")
 _DECODER_BYTES_PER_PIXEL = 24  # JPEG 2000 needs the most: 32 bits for each of four channels, and Pillow's copies
@@ -121,7 +123,8 @@ class OtherImage(Source):
         from . import opencv
 
         shallow = self.load()  # Pillow is the judge of damage
-        samples = opencv.decode(self.data, self.width * self.height)
+        is_planar = self._name == "TIFF" and shallow.getexif().get(_TAG.PlanarConfiguration) == _SEPARATE_PLANES
+        samples = None if is_planar else opencv.decode(self.data, self.width * self.height)  # it would mix the planes
         if samples is None or samples.dtype != np.uint16 or samples.shape[:2] != shallow.size[::-1]:
             raise Unusable("unsupported", f"this kind of {self._depth}-bit {self._name} cannot be read")
         return (samples[..., :3] if shallow.mode == "RGB" and samples.ndim == 3 else samples) << (16 - self._depth)

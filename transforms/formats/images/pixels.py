@@ -3,7 +3,8 @@
 import numpy as np
 
 from . import exif
-from .sizing import Placement
+from .memory import loading_library
+from .sizing import Box, Placement, Size
 
 _BAND_PIXELS = 1 << 18  # arithmetic is done in bands, to keep its wide temporaries small
 
@@ -40,10 +41,22 @@ def to_grey(pixels: np.ndarray) -> np.ndarray:
 
 def resized(pixels: np.ndarray, placement: Placement, reduction: int = 1, fill: int = 0) -> np.ndarray:
     """Anti-aliased. `reduction` is the factor by which the decoder has shrunk the image already."""
-    from . import opencv
-
     left, top, width, height = (edge / reduction for edge in placement.box)
-    return _centred(opencv.scale(pixels, (left, top, width, height), placement.scaled), placement, fill)
+    if pixels.ndim == 2 and pixels.dtype == np.uint8:  # on one channel, Pillow's exact filter is nearly as fast
+        scale = scale_with_pillow
+    else:
+        from .opencv import scale
+    return _centred(scale(pixels, (left, top, width, height), placement.scaled), placement, fill)
+
+
+def scale_with_pillow(pixels: np.ndarray, box: Box, size: Size) -> np.ndarray:
+    """Scales the part `box` to `size`, with a triangle filter as wide as the reduction."""
+    with loading_library():
+        from PIL import Image
+
+    left, top, width, height = box
+    edges = left, top, min(left + width, pixels.shape[1]), min(top + height, pixels.shape[0])
+    return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR, edges))
 
 
 def resized_nearest(ids: np.ndarray, placement: Placement, fill: int) -> np.ndarray:

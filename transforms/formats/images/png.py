@@ -3,6 +3,7 @@
 Palettes, interlacing and depths other than 8 bits go through OpenCV.
 """
 
+import re
 import struct
 
 import deflate
@@ -24,6 +25,8 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), PALETTE: (1, 2, 4, 8), GREY_ALP
 _HEADER = struct.Struct(">IIBBBBB")
 _CHUNK_START = struct.Struct(">I4s")
 _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND")
+_LENGTHS = {b"IEND": 0, b"sRGB": 1, b"gAMA": 4, b"acTL": 8, b"pHYs": 9, b"fcTL": 26, b"cHRM": 32}
+_COMPRESSED_METADATA = re.compile(rb"[^\0]+\0\0")  # a name, and the only method of compression
 _FILTERS, _UP = bytes(range(5)), 2
 _KORNIA_MODES = {GREY: "mono", RGB: "rgb", RGB_ALPHA: "rgba"}
 # The left, top, step across and step down of each pass over the image, without interlacing and with it.
@@ -45,8 +48,8 @@ class Png(Source):
         self._samples: np.ndarray | None = None
         self._read_chunks()
         header = self._content(b"IHDR")
-        if len(header) != _HEADER.size or b"IDAT" not in self._chunks:
-            raise Unusable("corrupt", "the PNG lacks its header or its pixels")
+        if len(header) != _HEADER.size or len(self._chunks[b"IHDR"]) > 1 or b"IDAT" not in self._chunks:
+            raise Unusable("corrupt", "the PNG has no valid header, or no pixels")
         self.width, self.height, self.depth, self.kind, *methods, self._interlace = _HEADER.unpack(header)
         if self.depth not in _DEPTHS.get(self.kind, ()) or any(methods) or self._interlace > 1:
             raise Unusable("corrupt", "the PNG's header is invalid")
@@ -161,7 +164,7 @@ class Png(Source):
             if position > len(view):
                 raise Unusable("truncated", "the PNG is cut short")
             if name in _PIXEL_CHUNKS:
-                if deflate.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:]):
+                if not _has_right_checksum(chunk):
                     raise Unusable("corrupt", f"the PNG's {name.decode()} chunk fails its checksum")
                 if b"IDAT" in self._chunks and name != b"IEND" and not name == previous == b"IDAT":
                     self._is_regular = False
@@ -172,16 +175,23 @@ class Png(Source):
                 self.orientation = exif.orientation(bytes(chunk[8:-4]))
             elif name == b"acTL":
                 self.losses.further_pages = max(0, int.from_bytes(chunk[8:12]) - 1)
-            if name[2:3].islower() or (name in (b"PLTE", b"IEND") and self._is_odd(name, length)):
+            if name not in (b"IHDR", b"IDAT") and self._is_odd(name, chunk):
                 self._is_regular = False
             if not previous and name != b"IHDR":
                 self._is_regular = False
 
-    def _is_odd(self, name: bytes, length: int) -> bool:
-        """An end with content, or a palette that is repeated, late or of a wrong length."""
-        if name == b"IEND":
-            return length > 0
-        return len(self._chunks[name]) > 1 or b"tRNS" in self._chunks or length not in range(3, 769, 3)
+    def _is_odd(self, name: bytes, chunk: memoryview) -> bool:
+        """Whether libpng or Pillow may stop at this chunk, although it costs no pixels."""
+        length = len(chunk) - 12
+        if name == b"PLTE":
+            return len(self._chunks[name]) > 1 or b"tRNS" in self._chunks or length not in range(3, 769, 3)
+        if name in (b"iCCP", b"zTXt") and not _COMPRESSED_METADATA.match(chunk[8:-4]):
+            return True
+        return name[2:3].islower() or length != _LENGTHS.get(name, length) or not _has_right_checksum(chunk)
+
+
+def _has_right_checksum(chunk: memoryview) -> bool:
+    return bool(deflate.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]))
 
 
 def encode(pixels: np.ndarray) -> bytes:

@@ -49,8 +49,9 @@ def read_mask(source: Source, classes: Classes) -> Mask:
             "the mask has one colour and is drawn only in its alpha channel, which is not read; "
             "save that channel as a grey image",
         )
-    if not (found := _cut_in_two(shades, classes)):
-        if _is_lossy(source.data):
+    is_lossy = _is_lossy(source.data)
+    if not (found := _cut_in_two(shades, classes, is_lossy)):
+        if is_lossy:
             raise Unusable(
                 "lossy_mask",
                 "lossy compression has changed the mask's values; export it again as PNG, "
@@ -72,12 +73,12 @@ def _is_lossy(data: bytes) -> bool:
     return kind == "JPEG" or (kind == "WEBP" and b"VP8L" not in data)
 
 
-def _cut_in_two(shades: Shades, classes: Classes) -> tuple[np.ndarray, Reading] | None:
+def _cut_in_two(shades: Shades, classes: Classes, is_lossy: bool) -> tuple[np.ndarray, Reading] | None:
     """The id of each shade, for a mask of one object on black."""
     if not classes.black_and_white:
         return None
     is_clean = is_black_and_white(shades)
-    if not (is_clean or classes.threshold or has_soft_edges(shades)):
+    if not (is_clean or classes.threshold or has_soft_edges(shades, is_lossy)):
         return None
     levels = brightness(shades)
     ids = np.array(classes.black_and_white)[(levels >= (classes.threshold or HALF)).astype(np.intp)]

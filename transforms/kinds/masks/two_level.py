@@ -6,6 +6,7 @@ from .shades import Shades
 
 HALF = 128
 _TINT = 48  # the most by which lossy compression makes a grey's channels differ
+_NOISE = 16
 _MANY_LEVELS = 8
 _NEIGHBOURHOOD = 5
 
@@ -25,12 +26,15 @@ def is_black_and_white(shades: Shades) -> bool:
     return values <= {0, 0xFF} or values <= {0, 0xFFFF}
 
 
-def has_soft_edges(shades: Shades) -> bool:
+def has_soft_edges(shades: Shades, is_lossy: bool) -> bool:
     """Whether the greys are only noise and edges. A class that is stored as a grey level fills areas instead."""
     if shades.colours is not None and np.ptp(_channels(shades.colours), axis=0).max() > _TINT:
         return False
     levels = brightness(shades)
     between = np.unique(levels[(levels > 0) & (levels < 255)])
+    is_near_white = levels >= 256 - _NOISE
+    if np.all((levels < _NOISE) | is_near_white) and is_near_white.any() and is_lossy:
+        return True
     is_varied = len(between) >= _MANY_LEVELS
     # Few greys with none in the upper half are ids beside a border of 255. A thin object may never reach white.
     if len(between) < 2 or (levels.max() < HALF // 2 if is_varied else between[-1] < HALF):
@@ -41,7 +45,7 @@ def has_soft_edges(shades: Shades) -> bool:
 
     grey = shades.paint(levels.astype(np.uint8))
     contrast = opencv.local_range(grey, _NEIGHBOURHOOD)
-    is_middle, is_grey = (grey >= 48) & (grey < 208), (grey >= 16) & (grey < 240)
+    is_middle, is_grey = (grey >= 48) & (grey < 208), (grey >= _NOISE) & (grey < 256 - _NOISE)
     filled = np.count_nonzero((is_middle & (contrast < 16)) | (is_grey & (contrast == 0)))
     if filled * 50 > np.count_nonzero(is_grey):
         return False
