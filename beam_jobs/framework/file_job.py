@@ -9,13 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from transforms import columns as col
-from transforms.core.batch import Batch, Rows, Spool
+from transforms.core.batch import Batch, Parcel, Rows, Spool, as_table
 from transforms.core.escaping import name_bytes
-from transforms.core.regroup import Each
-from transforms.errors import DataError, UsageError
+from transforms.core.regroup import Each, Merge
+from transforms.errors import UsageError
 from transforms.hashing import combine, hash_column, hash_each
-from transforms.kinds.labels.name_list import Entry, MatchNames, NameList, read_file_names
+from transforms.kinds.labels.name_list import MatchNames, read_split_lists
+from transforms.kinds.layouts.detect import as_given
+from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.kinds.layouts.names import GROUP_NAME, searcher
+from transforms.kinds.layouts.overview import FileGroup, group_files, merge_groups
 
 from .job import Job, Run
 from .options import FileOptions, Options
@@ -27,16 +30,52 @@ _RECORD_OVERHEAD = 100
 class FileJob(Job[FileOptionsT]):
     options_type: ClassVar[type[Options]] = FileOptions
 
+    def given_layout(self) -> FileLayout:
+        """What the options say about the input's paths."""
+        options, lists = self.options, self.options.split_list or {}
+        return FileLayout(
+            roots=tuple(self.roots()),
+            patterns=options.pattern,
+            exclude=options.exclude,
+            split_lists=tuple(lists.items()),
+        )
+
+    def from_overview(
+        self,
+        files: beam.PCollection,
+        start: beam.PCollection,
+        decide: Callable[[FileLayout, list[FileGroup]], Any],
+        **forms: Any,
+    ) -> beam.PCollection:
+        """For `gather_context`: `decide(the given layout, what group_files finds in the listing)`, called once."""
+        given = self.given_layout()
+        parts = files | "Overview" >> Each(lambda rows: [group_files(as_table(rows), given, **forms)])
+        whole = beam.pvalue.AsList(parts | "WholeOverview" >> Merge(merge_groups))
+        return start | "Detect" >> Each(lambda _, groups: [decide(given, groups[0])], whole)
+
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
+        if self.options.pattern or self.options.exclude:
+            layout = self.from_overview(files, run.start, as_given)
+            files |= "ReadPaths" >> each_table(
+                lambda t, found: found.read(t), run.spool, beam.pvalue.AsSingleton(layout)
+            )
         return self.with_groups(self.with_listed_splits(files, run), run)
 
-    def with_listed_splits(self, files: beam.PCollection, run: Run) -> beam.PCollection:
-        """Applies `--split-list`."""
-        if not self.options.split_list:
+    def with_listed_splits(
+        self, files: beam.PCollection, run: Run, layout_of: Callable[[Any], FileLayout] | None = None
+    ) -> beam.PCollection:
+        """Applies `--split-list`; or the lists of the layout that `layout_of` gives from the context."""
+        given, spool, encoding = self.given_layout(), run.spool, self.options.encoding
+        if not given.split_lists and not layout_of:
             return files
-        names = run.load("ReadSplitLists", self._read_split_lists)
-        files |= "MatchSplitLists" >> MatchNames(names, (col.GIVEN,), spool=run.spool)
-        return files | "LeaveOutUnlisted" >> each_table(_leave_out_unlisted, run.spool)
+
+        def read(context: Parcel) -> list[Parcel]:
+            layout = layout_of(context.value) if layout_of else given
+            return [spool.parcel(read_split_lists(layout.split_lists, encoding))]
+
+        names = run.context | "ReadSplitLists" >> Each(read)
+        files |= "MatchSplitLists" >> MatchNames(names, (col.GIVEN,), spool=spool)
+        return files | "LeaveOutUnlisted" >> each_table(_leave_out_unlisted, spool, beam.pvalue.AsSingleton(names))
 
     def with_groups(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         """Applies `--group-by`."""
@@ -55,15 +94,6 @@ class FileJob(Job[FileOptionsT]):
         for name, values in (added | own).items():
             table = col.with_column(table, name, values)
         return table
-
-    def _read_split_lists(self) -> NameList:
-        entries = []
-        for split, path in (self.options.split_list or {}).items():
-            lines = read_file_names(path, self.options.encoding)
-            if not lines:
-                raise DataError(f"--split-list: {path} names no files, so {split} would be empty")
-            entries += [Entry(name, (split,), os.path.basename(path), line) for line, name in lines]
-        return NameList(entries)
 
     def _group(self, files: pa.Table) -> pa.Table:
         key = self.options.group_by or ""
@@ -95,5 +125,7 @@ def _names(files: pa.Table, flag: str, key: str) -> pa.Array | pa.ChunkedArray:
     raise UsageError(f"{flag} {key}: expected folder, or label in a job that has labels")
 
 
-def _leave_out_unlisted(files: pa.Table) -> pa.Table:
+def _leave_out_unlisted(files: pa.Table, names: Parcel) -> pa.Table:
+    if names.value is None:
+        return files
     return col.skip_where(files, col.optional(files, col.GIVEN, pa.string()).is_null(), col.LEFT_OUT)

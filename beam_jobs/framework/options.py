@@ -12,6 +12,7 @@ from typing import Any, Literal
 from transforms.core.settings import DEFAULT_TEMPLATE, Layout, RejectLimit, dataset_name, parse_bytes
 from transforms.core.split_spec import SplitSpec, parse_pairs
 from transforms.errors import UsageError
+from transforms.kinds.layouts.patterns import parse as parse_pattern
 
 # What an option is to the data set:
 #   scan    It may change any example.
@@ -96,6 +97,10 @@ def regex(text: str) -> str:
         raise ValueError(f"not a regular expression: {error}") from None
 
 
+def path_pattern(text: str) -> str:
+    return parse_pattern(text).text
+
+
 def _stratum(text: str) -> str | None:
     return {"true": "label", "false": None}.get(text.lower(), text)
 
@@ -174,6 +179,16 @@ class FileOptions(Options):
 
     group_by: str | None = option(
         None, "KEY", "keep a group in one split: 'label', 'folder', or a regular expression on the file's name", regex
+    )
+    pattern: tuple[str, ...] = option(
+        (),
+        "PATTERN",
+        "the files' paths, as in {split}/{label}/*.jpg (default: detected); may be repeated",
+        path_pattern,
+        repeated=True,
+    )
+    exclude: tuple[str, ...] = option(
+        (), "GLOB", "files or folders to ignore; may be repeated", path_pattern, repeated=True
     )
     split_list: dict[str, str] | None = option(
         None, "NAME=FILE,...", "take splits from lists of file names; others are left out", _split_lists, role="file"

@@ -384,7 +384,7 @@ def test_given_splits_by_other_names(build, tmp_path, pattern, folders):
 
 def test_inputs_that_are_splits_or_lie_in_each_other(build, tmp_path):
     source = put_images(tmp_path / "in", ["train/a/1.png", "train/b/2.png", "other/a/3.png", "other/b/4.png"])
-    with pytest.raises(DataError, match=r"other/a/3\.png: outside_splits: .*--test-input"):
+    with pytest.raises(DataError, match="2 files in other are in none of the splits"):
         build("images", source)
     expected = {"a/3.png", "b/4.png"}
     assert keys_by_split(build("images", source, test_input=source / "other"))["test"] == expected

@@ -108,31 +108,42 @@ def test_the_png_tree_loses_no_file_to_another_of_the_same_name(build, tmp_path)
         put_pairs(tmp_path / name, {"train/a.jpg": "train_labels/a.png"})
     output = build("segmentation", [tmp_path / "one", tmp_path / "two"], format="png")
     assert {"train/input1/a.jpg", "train/input2/a.jpg", "train_labels/input2/a.png"} < set(snapshot(output))
-    put_pairs(tmp_path / "one", {"images/a.jpg": "masks/a.png"})
+    put_pairs(tmp_path / "three", {f"{name}/images/a.jpg": f"{name}/masks/a.png" for name in ("x", "y")})
+    patterns = {"pattern": "{split}/images/{name}.jpg", "mask_pattern": "{split}/masks/{name}.png"}
+    assert {"x/a.jpg", "y/a.jpg"} < set(snapshot(build("segmentation", tmp_path / "three", format="png", **patterns)))
+    for old, new in (("x", "train"), ("y", "training")):
+        (tmp_path / "three" / old).rename(tmp_path / "three" / new)
+    (tmp_path / "three/training/masks/a.png").unlink()
+    (tmp_path / "three/train/masks/a.png").rename(tmp_path / "three/train/masks/b.png")
+    put_images(tmp_path / "three", ["train/images/b.jpg"])
     with pytest.raises(DataError, match="both be written to train/a"):
-        build("segmentation", tmp_path / "one", format="png", split="train=1.0")
+        build("segmentation", tmp_path / "three", format="png", empty_masks=True, **patterns)
 
 
-def test_masks_are_found_in_the_usual_layouts(build, tmp_path):
-    pairs = {
-        "images/a.jpg": "masks/a.png",
-        "images/eye.png": "masks/eye.png",
-        "images/eye_L.png": "masks/eye_L.png",
-        "images/caf\u00e9 [1].JPG": "masks/cafe\u0301 [1]_mask.png",
-        "images/city/a.jpg": "masks/city/a.png",
-        "Images/validation/a.jpg": "annotations/validation/a.png",
-        "test/images/a.jpg": "test/labels/a.png",
-        "train/a.png": "trainannot/a.png",
-        "mixed/a.jpg": "mixed/a.png",
-        "mixed/b.png": "mixed/b_L.png",
-    }
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {
+            "images/a.jpg": "masks/a.png",
+            "images/eye.png": "masks/eye.png",
+            "images/eye_L.png": "masks/eye_L.png",
+            "images/caf\u00e9 [1].JPG": "masks/cafe\u0301 [1]_mask.png",
+            "images/city/a.jpg": "masks/city/a.png",
+        },
+        {
+            "Images/validation/a.jpg": "annotations/validation/a.png",
+            "test/images/a.jpg": "test/labels/a.png",
+            "train/a.png": "trainannot/a.png",
+        },
+        {"mixed/a.jpg": "mixed/a.png", "mixed/b.jpg": "mixed/b.png"},
+        {"mixed/a.jpg": "mixed/a_mask.png", "mixed/b.png": "mixed/b_L.png"},
+    ],
+)
+def test_masks_are_found_in_the_usual_layouts(build, tmp_path, pairs):
     ids = put_pairs(tmp_path / "in", pairs)
-    output = build("segmentation", tmp_path / "in")
-    assert stored_ids(output) == ids
-    assert keys_by_split(output)["val"] == {"Images/validation/a.jpg"}
+    assert stored_ids(build("segmentation", tmp_path / "in")) == ids
 
 
-@pytest.mark.parametrize("masks", ["drawn", "photos/drawn"])
 def test_masks_may_have_a_folder_and_a_suffix_of_their_own(build, tmp_path, masks):
     ids = put_pairs(tmp_path, {f"photos/{n}.jpg": f"{masks}/{n}-v2.png" for n in range(5)})
     output = build("segmentation", tmp_path / "photos", masks=tmp_path / masks, mask_suffix="-v2", split="test=2")

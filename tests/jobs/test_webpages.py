@@ -192,7 +192,7 @@ def test_bad_pages_are_rejects_with_their_lines(convert, monkeypatch):
         ({"A/0.json": '[{"url": "é"}]'.encode("cp1252")}, {}, DataError, "--encoding"),
         ({"A/0.json": json.dumps(many("a", 9))[:-40]}, {"max_rejects": 99}, DataError, "cannot be counted.*--salvage"),
         ({"A/0.json": "[{}]".encode("utf-16-le")}, {}, DataError, "--encoding"),
-        ({"in/A/0.json": many("a", 1), "in/B/0.json": many("b", 1)}, {}, DataError, "use --input .*/in"),
+        ({f"{top}/A/0.json": many(top, 1) for top in ("train", "test", "more")}, {}, DataError, "--exclude 'more/"),
         ({"A/0.json": many("a", 1)}, {"directory": '{"Z": []}'}, DataError, "shares no category"),
         ({"A/0.json": many("a", 1)}, {"directory": '{"A": [{"link": "x"}]}'}, DataError, "entry 1 of 'A' has no url"),
         ({"A/0.json": many("a", 1)}, {"directory": '{"A": ['}, DataError, "is not JSON"),

@@ -1,7 +1,6 @@
 import pytest
 
 from transforms.kinds.layouts.split_names import root_splits, split_folders
-from transforms.kinds.masks.folders import Folders, likely_splits
 
 
 @pytest.mark.parametrize(
@@ -22,14 +21,3 @@ def test_a_name_that_is_not_plain_needs_a_partner(names, splits):
 def test_inputs_are_splits_only_together():
     assert root_splits(["/a/train/x", "/a/test/x"]) == root_splits(["/a/train", "gs://b/test/"]) == ["train", "test"]
     assert root_splits(["/a/test", "/a/more"]) == [None, None]
-
-
-def test_a_folder_may_name_a_split_and_a_role():
-    expected = {
-        "images/train2017": ("train", "image", ""),
-        "val2017_labels/train": ("val", "mask", "train/"),
-        "masks_train2017": ("train", "mask", ""),
-        "SegmentationClass/trainval": (None, "mask", "trainval/"),
-    }
-    folders = Folders(likely_splits(expected))
-    assert {path: folders.read(path) for path in expected} == expected

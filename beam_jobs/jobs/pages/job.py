@@ -7,16 +7,20 @@ import pyarrow.compute as pc
 
 from transforms import columns as col
 from transforms.blobs import blob_column, read_blobs
+from transforms.core.batch import Parcel
 from transforms.core.contents import Contents
-from transforms.core.regroup import Collect, Each, Merge, PartitionBy
+from transforms.core.regroup import Each, Merge, PartitionBy
 from transforms.core.schema import Feature, Schema
 from transforms.dataset.example import Columns, Encoded, encode_features
 from transforms.formats.images import png
 from transforms.formats.images.formats import is_image
 from transforms.formats.images.sizing import Resize
 from transforms.kinds.images.conversions import Conversions, conversion_columns
+from transforms.kinds.layouts.detect import Detector
+from transforms.kinds.layouts.file_layout import FileLayout
+from transforms.kinds.layouts.known import LABELS_ELSEWHERE
 from transforms.kinds.pages.convert import convert_pages
-from transforms.kinds.pages.documents import check_whole_documents, if_given, likely_splits, with_given_splits
+from transforms.kinds.pages.documents import check_whole_documents, if_given
 from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
 from transforms.scan import Findings
 from transforms.stages.split.balance import BalanceClasses
@@ -34,13 +38,15 @@ class PagesJob(FileJob[PagesOptions]):
     def wants(self, path: str) -> bool:
         return is_image(path)
 
+    def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
+        return self.from_overview(
+            files, start, lambda given, groups: Detector(given, groups, LABELS_ELSEWHERE).detect()
+        )
+
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
-        options, cap = self.options, self.options.max_other_pages
-        if options.split_list:
-            files = self.with_listed_splits(files, run)
-        else:
-            likely = beam.pvalue.AsSingleton(files | Collect(likely_splits))
-            files |= "OwnSplits" >> each_table(lambda t, f: with_given_splits(t, f, options.input), run.spool, likely)
+        options, cap, layout = self.options, self.options.max_other_pages, beam.pvalue.AsSingleton(run.context)
+        files |= "ReadPaths" >> each_table(lambda table, found: found.value.read(table), run.spool, layout)
+        files = self.with_listed_splits(files, run)
         files |= "Label" >> each_table(
             lambda table: label_pages(table, options.page_regex, options.first_page), run.spool
         )
@@ -50,7 +56,7 @@ class PagesJob(FileJob[PagesOptions]):
         count = cap if isinstance(cap, int) else None
         return files | BalanceClasses(count, reference=FIRST, seed=options.seed, spool=run.spool)
 
-    def scan(self, tasks: pa.Table, context: None, findings: Findings) -> pa.Table | None:
+    def scan(self, tasks: pa.Table, context: FileLayout, findings: Findings) -> pa.Table | None:
         width, height = self.options.resize
         resize = Resize((width, height), self.options.resize_mode)
         usable, results = convert_pages(tasks, findings, resize, self.options.tones)
@@ -64,25 +70,26 @@ class PagesJob(FileJob[PagesOptions]):
         documents = examples | "IfGiven" >> Each(if_given) | PartitionBy(col.GROUP, spool=run.spool)
         checked = documents | "Check" >> Each(check_whole_documents, bool(self.options.split_list))
 
-        def contents(conversions: Conversions, _: list[bool]) -> list[Contents[Encoded]]:
+        def contents(conversions: Conversions, layout: Parcel[FileLayout], _: list[bool]) -> list[Contents[Encoded]]:
             conversions.refuse_further_pages()
-            return [conversions.added_to(self.describe(None), self.options.tones, can_keep_bits=False)]
+            return [conversions.added_to(self.describe(layout.value), self.options.tones, can_keep_bits=False)]
 
         return (
             examples
             | "Count" >> Each(lambda batch: [Conversions.of(batch.table)])
             | "Total" >> Merge(Conversions.merge)
-            | "Describe" >> Each(contents, beam.pvalue.AsList(checked))
+            | "Describe" >> Each(contents, beam.pvalue.AsSingleton(run.context), beam.pvalue.AsList(checked))
         )
 
-    def describe(self, context: None) -> Contents[Encoded]:
+    def describe(self, context: FileLayout) -> Contents[Encoded]:
         width, height = self.options.resize
         fixed = [Feature(name, "int64") for name in ("height", "width", "channels")]
         fixed.append(Feature("label", "int64", vocabulary="label"))
         by_label = {"height": [height] * 2, "width": [width] * 2, "channels": [1, 1], "label": [0, 1]}
         image = Feature("image_raw", "bytes", content="array", decoded_shape=(height, width, 1))
         schema = Schema([*fixed, image, Feature("key", "bytes", content="text")])
-        return Contents(schema, {"label": LABELS}, has_classes=True, encoder=encode_features(fixed, by_label))
+        encoder = encode_features(fixed, by_label)
+        return context.added_to(Contents(schema, {"label": LABELS}, has_classes=True, encoder=encoder))
 
     def encode(self, examples: pa.Table, contents: Contents[Encoded]) -> Columns:
         pixels = np.stack([png.Png(data).samples() for data in read_blobs(examples["image"])])

@@ -1,5 +1,8 @@
 """The `segmentation` job."""
 
+import dataclasses
+import operator
+
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,14 +10,17 @@ import pyarrow.compute as pc
 from transforms import columns as col
 from transforms import storage
 from transforms.blobs import read_blobs
+from transforms.core.batch import Parcel
 from transforms.core.contents import Contents
 from transforms.core.regroup import Each, Merge
 from transforms.dataset.example import Columns
 from transforms.hashing import combine
-from transforms.kinds.masks.classes import Classes
+from transforms.kinds.layouts.annotations import ANNOTATION
+from transforms.kinds.layouts.detect_pairs import ending_regex
+from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.kinds.masks.convert import convert_pairs, pair_columns
 from transforms.kinds.masks.describe import STEP_REPORTS, MaskTotals, describe
-from transforms.kinds.masks.inputs import class_files, find_classes, is_input, pictures
+from transforms.kinds.masks.inputs import MaskInput, is_input, plan_masks
 from transforms.kinds.masks.pairing import PairMasks, reject_unpaired
 from transforms.kinds.masks.tree import write_tree
 from transforms.scan import Findings
@@ -33,28 +39,42 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         return [*self.options.input, *filter(None, [self.options.masks])]
 
     def wants(self, path: str) -> bool:
-        return is_input(path, self.options.masks)
+        return is_input(path)
+
+    def given_layout(self) -> FileLayout:
+        options = self.options
+        return dataclasses.replace(
+            super().given_layout(),
+            mask_patterns=options.mask_pattern,
+            class_file=options.class_file,
+            mask_root=bool(options.masks),
+            annotation=ANNOTATION,
+        )
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
-        listed = beam.pvalue.AsList(files | "FindClassFiles" >> Each(lambda batch: [class_files(batch.table)]))
-        given = self.options.class_file, self.options.mask_options, self.options.encoding
-        return start | "ReadClasses" >> Each(lambda _, tables: [find_classes(tables, *given)], listed)
+        options = self.options
+        return self.from_overview(
+            files,
+            start,
+            lambda given, groups: plan_masks(
+                given, groups, options.mask_suffix, options.mask_options, options.encoding
+            ),
+            ending=ending_regex(options.mask_suffix),
+        )
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
-        options, spool = self.options, run.spool
-        pairs = (
-            files
-            | "Pictures" >> each_table(lambda table: pictures(table, options.masks, len(options.input)), spool)
-            | PairMasks(options.input, len(options.input) if options.masks else None, options.mask_suffix, spool)
+        options, spool, layout_of = self.options, run.spool, operator.attrgetter("layout")
+        pairs = files | PairMasks(
+            run.context, layout_of, merge=options.merge_masks, allow_none=options.empty_masks, spool=spool
         )
-        pairs = self.with_listed_splits(pairs, run) | "RejectUnpaired" >> each_table(reject_unpaired, spool)
-        return (self.with_groups(pairs, run), files | "ClassFiles" >> each_table(class_files, spool)) | beam.Flatten()
+        pairs = self.with_listed_splits(pairs, run, layout_of) | "RejectUnpaired" >> each_table(reject_unpaired, spool)
+        return self.with_groups(pairs, run)
 
-    def scan(self, tasks: pa.Table, classes: Classes, findings: Findings) -> pa.Table | None:
+    def scan(self, tasks: pa.Table, context: MaskInput, findings: Findings) -> pa.Table | None:
         options = self.options
         usable, pairs = convert_pairs(
             tasks,
-            classes,
+            context.classes,
             findings,
             resize=options.resizing,
             verify=not options.no_verify,
@@ -69,13 +89,13 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         return col.with_column(table, col.ID, combine(col.numbers(table, col.ID), own["mask"].field("hash").to_numpy()))
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
-        options, context = self.options, beam.pvalue.AsSingleton(run.context)
-        return (
-            examples
-            | "Count" >> Each(lambda batch: [MaskTotals.of(batch.table)])
-            | "Total" >> Merge(MaskTotals.merge)
-            | "Describe" >> Each(lambda totals, classes: [describe(totals, classes.value, options.tones)], context)
+        def contents(totals: MaskTotals, found: Parcel[MaskInput]) -> list[Contents]:
+            return [found.value.layout.added_to(describe(totals, found.value.classes, self.options.tones))]
+
+        totals = (
+            examples | "Count" >> Each(lambda batch: [MaskTotals.of(batch.table)]) | "Total" >> Merge(MaskTotals.merge)
         )
+        return totals | "Describe" >> Each(contents, beam.pvalue.AsSingleton(run.context))
 
     def encode(self, examples: pa.Table, contents: Contents) -> Columns:
         columns = {name: examples[name] for name in ("height", "width", "key")}

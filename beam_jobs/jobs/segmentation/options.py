@@ -8,7 +8,7 @@ from transforms.errors import UsageError
 from transforms.kinds.masks.options import MaskOptions, parse_mask_values, parse_threshold
 
 from ...framework.image_options import ImageFileOptions
-from ...framework.options import one_of, option, path
+from ...framework.options import one_of, option, path, path_pattern
 
 _SAGEMAKER = "/opt/ml/processing/"
 
@@ -23,6 +23,15 @@ class SegmentationOptions(ImageFileOptions):
     output: str = option("", "PATH", "the folder for the data set", path, role="run", aliases=["output_path"])
     masks: str | None = option(None, "PATH", "the folder of masks, if --input holds the images", path, role="run")
     mask_suffix: str | None = option(None, "TEXT", "what a mask's name adds to its image's (default: _L, _mask...)")
+    mask_pattern: tuple[str, ...] = option(
+        (),
+        "PATTERN",
+        "the masks' paths, as in masks/{name}_gt.png; needs --pattern; may be repeated",
+        path_pattern,
+        repeated=True,
+    )
+    merge_masks: bool = option(False, None, "make one mask of all that pair with an image")
+    empty_masks: bool = option(False, None, "give an image without a mask one that is all background")
     class_file: str | None = option(
         None, "FILE", "class names and colours (default: class_dict.csv or label_colors.txt)", path, role="file"
     )
@@ -57,6 +66,10 @@ class SegmentationOptions(ImageFileOptions):
                 object.__setattr__(self, "report_path", _SAGEMAKER + "report")
             if self.compression or self.file_template != DEFAULT_TEMPLATE:
                 raise UsageError("--compression and --file-template are for TFRecords, not for --format png")
+        if bool(self.pattern) != bool(self.mask_pattern):
+            raise UsageError("give both --pattern and --mask-pattern, as in images/{name}.jpg and masks/{name}.png")
+        if self.mask_pattern and self.mask_suffix:
+            raise UsageError("give --mask-pattern or --mask-suffix, not both")
         if self.masks in self.input:
             raise UsageError("--masks names the input folder; leave it out if images and masks lie side by side")
         super().__post_init__()

@@ -12,11 +12,13 @@ from transforms import storage
 from transforms.blobs import blob_column
 from transforms.core.batch import Batch, Parcel
 from transforms.core.contents import Contents
-from transforms.core.regroup import Collect, Each, Merge
+from transforms.core.regroup import Each, Merge
 from transforms.dataset.example import Columns
 from transforms.formats.word_vectors import read_words
 from transforms.hashing import combine, hash_column
-from transforms.kinds.webpages.categories import Categories, FolderPath, folders_of
+from transforms.kinds.layouts.file_layout import FileLayout
+from transforms.kinds.layouts.overview import FileGroup
+from transforms.kinds.webpages.categories import Categories
 from transforms.kinds.webpages.json_files import cut_files, is_json
 from transforms.kinds.webpages.records import PageTotals, Records, describe
 from transforms.kinds.webpages.scanning import Context, scan_pages
@@ -44,8 +46,7 @@ class WebpagesJob(FileJob[WebpagesOptions]):
         return is_json(path)
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
-        folders = beam.pvalue.AsList(files | Collect(folders_of))
-        return start | "LoadContext" >> Each(lambda _, found: [self._context(found[0])], folders)
+        return self.from_overview(files, start, self._context, by_label=True)
 
     def select(self, files: beam.PCollection, run: Run) -> beam.PCollection:
         options, spool, context = self.options, run.spool, beam.pvalue.AsSingleton(run.context)
@@ -87,9 +88,9 @@ class WebpagesJob(FileJob[WebpagesOptions]):
     def encode(self, examples: pa.Table, contents: Contents[Records]) -> Columns:
         return contents.encoder.columns(examples)
 
-    def _context(self, folders: set[FolderPath]) -> Context:
+    def _context(self, given: FileLayout, groups: list[FileGroup]) -> Context:
         options = self.options
-        categories = Categories(folders, options.input, options.categories, options.encoding)
+        categories = Categories(given, groups, options.categories, options.encoding)
         directory = read_directory(options.directory, options.encoding) if options.directory else None
         words = read_words(options.vectors, Workspace(options.output).work("spool"))
         return Context(words, directory, categories, options.html_len, options.max_relatives)

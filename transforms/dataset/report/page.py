@@ -72,7 +72,8 @@ def _splits(report: dict[str, Any], dataset: StoredDataset) -> Iterator[Markup]:
 
 
 def _balance(report: dict[str, Any]) -> Iterator[Markup]:
-    by_split = report.get("class_pixels") or {name: split.get("classes") for name, split in report["splits"].items()}
+    by_split = report.get("class_pixels") or report.get("tags")
+    by_split = by_split or {name: split.get("classes") for name, split in report["splits"].items()}
     by_split = dict(itertools.islice(((n, by_split[n]) for n in report["splits"] if by_split.get(n)), _SPLITS_COMPARED))
     totals: Counter[str] = Counter()
     for counts in by_split.values():
@@ -94,6 +95,8 @@ def _balance(report: dict[str, Any]) -> Iterator[Markup]:
         return bar(share / largest, percent if "class_pixels" in report else f"{count:,} ({percent})")
 
     yield table(["class", *by_split], ([name, *(cell(split, name) for split in by_split)] for name in shown))
+    if "tags" in report:
+        yield aside("Shares of each split's tags. An image may have any number of them.")
     if "class_pixels" in report:
         yield aside("Shares of each split's pixels.")
     if len(totals) > _CLASSES:

@@ -1,185 +1,214 @@
-"""Gives each listed image its label and, where folders say so, its split."""
+"""Gives each listed image its label: from its path, from a text file beside it, or from label files."""
 
 import dataclasses
-import os
-import re
-import unicodedata
 from collections.abc import Callable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import columns as col
-from ...errors import DataError, UsageError
-from ...formats.delimited.dialect import name_key, read_sheet
-from ...formats.images.formats import IMAGE_SUFFIXES
-from ..layouts.class_folders import ClassFolders, Section
+from ...core.escaping import name_bytes
+from ...errors import UsageError
+from ..layouts.detect import Detector, names_differ
+from ..layouts.file_layout import FileLayout, with_labels
+from ..layouts.known import CLASS_FOLDERS, FILE_NAMES, IMAGES, LABELS_ELSEWHERE, LabeledLayout
 from ..layouts.names import searcher
-from .name_list import Entry, NameList
+from ..layouts.overview import FileGroup, count
+from ..layouts.patterns import parse
+from ..layouts.sections import Section
+from ..layouts.split_names import splits_named
+from .ids import FixedIds, read_fixed_ids, reject_unknown
+from .label_file import Rows, read_label_file
+from .label_types import NUMBER, TAG_MARK, Places, entries_of, label_type_of, split_tags, tag_separator_of
+from .name_list import NameList
 from .settings import LabelSettings
+from .transcripts import with_transcripts
 
-_FILE_COLUMNS = (
-    "filename",
-    "file",
-    "filepath",
-    "path",
-    "imagepath",
-    "image",
-    "imagename",
-    "imageid",
-    "img",
-    "id",
-    "name",
-)
-_LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "target", "text")
-_FLOAT = re.compile(r"(-?\d+)(?:\.0+)?|NaN|nan|")
-Rule = Callable[[str], str | None]  # from a file's name to its label, or None if it has none
+PARSED = "parsed_label"  # a string column: an image's tags, each with TAG_MARK at its end; or its number
+COLUMN = "column:"  # before the name of a column that comes from a label file
+_SAID = (COLUMN + "label", PARSED, "listed_split")
 
 
 @dataclasses.dataclass(frozen=True)
 class Labeler:
-    options: LabelSettings
-    layout: ClassFolders
+    """All that is decided about labels before an image is opened. `kind` is one of LABEL_TYPES."""
 
-    @property
-    def source(self) -> str:
-        if self.options.label_file:
-            return "the label file"
-        return "class folders" if self.layout.has_class_folders and not self.options.label_regex else "file names"
+    settings: LabelSettings
+    layout: FileLayout
+    kind: str
+    source: str
+    fixed: FixedIds | None = None
+    rows: NameList | None = None
+    tags: tuple[str, ...] = ()  # those that a label file has columns for
+    tag_separator: str | None = None
+    test_may_lack_labels: bool = True
 
-    def label(self, files: pa.Table) -> pa.Table:
-        """Adds `_label` and `_given`. A null label without a `_skip` is an unlabeled test image."""
-        labels, splits, problems = [], [], {}
-        last = None
-        for row, (root, key) in enumerate(zip(files["root"].to_pylist(), col.decoded(files["key"]), strict=True)):
-            folder, _, name = key.rpartition("/")
-            if last != (root, folder):
-                last = root, folder
-                split, rule, problem = self._rule(root, tuple(folder.split("/")) if folder else ())
-            label = rule(name)
-            if label and not label.isascii():
-                label = unicodedata.normalize("NFC", label)
-                if not _is_utf8(label):
-                    problems[row], label = ("bad_label", "the label is not UTF-8 text; rename it"), None
-            elif not label and problem:
-                problems[row] = problem
-            labels.append(label or None)
-            splits.append(split)
-        for problem in set(problems.values()):
-            chosen = np.zeros(len(files), bool)
-            chosen[[row for row, found in problems.items() if found == problem]] = True
-            files = col.skip_where(files, chosen, *problem)
-        files = col.with_column(files, col.LABEL, pa.array(labels, pa.string()))
-        return col.with_column(files, col.GIVEN, pa.array(splits, pa.string())) if self.layout.splits else files
+    def read_paths(self, files: pa.Table) -> pa.Table:
+        """Adds `_label` and `_given`."""
+        settings, found = self.settings, self.layout.match(files)
+        files = self.layout.read_matches(files, found)
+        if self.layout.label_patterns:
+            return with_transcripts(files, found, self.layout, settings.encoding)
+        if not settings.label_regex and not settings.test_label_regex:
+            return col.with_column(files, col.LABEL, col.optional(files, col.LABEL, pa.string()))
+        labels = col.optional(files, col.LABEL, pa.string()).cast(pa.binary())
+        names, in_test = [key.rpartition("/")[2] for key in col.decoded(files["key"])], _is_test(files)
+        test_regex = None if settings.unlabeled_test else settings.test_label_regex or settings.label_regex
+        for regex, rows, is_test in ((settings.label_regex, pc.invert(in_test), False), (test_regex, in_test, True)):
+            if regex and rows.true_count:
+                texts = map(searcher(regex, "label"), names)
+                labels = pc.if_else(rows, pa.array([name_bytes(t) if t else None for t in texts], pa.binary()), labels)
+                if not is_test or not self.test_may_lack_labels:
+                    detail = (
+                        f"the name does not match {regex}" + "; see --test-label-regex and --unlabeled-test" * is_test
+                    )
+                    files = col.skip_where(files, pc.and_(rows, labels.is_null()), "no_label", detail)
+        return with_labels(files, labels)
 
-    def _rule(self, root: int, path: tuple[str, ...]) -> tuple[str, Rule, tuple[str, str] | None]:
-        """The folder's split, its labels' rule, and the reject that a file without a label becomes."""
-        options, section = self.options, self.layout.section(root, path)
-        if section is None:
-            advice = "is beside the split folders, and in none of them; move it, or name its folder as a --test-input"
-            return "train", _none, ("outside_splits", advice)
-        split = section.split or "train"
-        pattern = (split == "test" and options.test_label_regex) or options.label_regex
-        if (options.label_file and not pattern) or (split == "test" and options.unlabeled_test):
-            return split, _none, None
-        if pattern:
-            advice = "; see --test-label-regex and --unlabeled-test" if split == "test" else ""
-            may_miss = not options.test_label_regex and not self.layout.names_are_labels(section)
-            problem = None if may_miss else ("no_label", f"the name does not match {pattern}{advice}")
-            return split, searcher(pattern, "label"), problem
-        return split, *self._default_rule(section, path)
-
-    def _default_rule(self, section: Section, path: tuple[str, ...]) -> tuple[Rule, tuple[str, str] | None]:
-        if not self.layout.has_class_folders and not section.has_class_folders:
-            rule = _up_to_last_underscore if self.layout.names_are_labels(section) else None
-            return (rule, ("no_label", "the name has nothing before its last underscore")) if rule else (_none, None)
-        if section.has_class_folders and len(path) > section.depth:
-            return lambda _: path[section.depth], None
-        is_unlabeled = section.split == "test" and not section.has_class_folders
-        return _none, None if is_unlabeled else ("no_label", "is in no class folder, while other images are")
-
-
-def label_file_columns(options: LabelSettings) -> tuple[str, ...]:
-    """The columns that a label file's values go to."""
-    return ("column:label", *(f"column:{name}" for name in _extra_columns(options)))
-
-
-def read_label_file(options: LabelSettings) -> NameList:
-    path = options.label_file or ""
-    named = [name for name in (options.file_column, options.label_column) if name and not name.isdecimal()]
-    expected = [*_FILE_COLUMNS, *_LABEL_COLUMNS, *named]
-    sheet = read_sheet(path, encoding=options.encoding, header=True if named else None, expect=expected)
-    if not sheet.rows:
-        raise DataError(f"{path} has no rows")
-    if not sheet.header and all(len(cells) == 1 and " " in cells[0] for _, cells in sheet.rows):  # NAME LABEL
-        sheet = dataclasses.replace(sheet, rows=[(line, cells[0].rsplit(None, 1)) for line, cells in sheet.rows])
-    header = [name_key(name) for name in sheet.header or []]
-    # An index that pandas wrote has no name, and a sheet may have empty columns at its right.
-    used = [i for i in range(max(len(cells) for _, cells in sheet.rows)) if not header or "".join(header[i : i + 1])]
-
-    def column(given: str | None, usual: tuple[str, ...]) -> int | None:
-        return sheet.column(given) if given else next((header.index(name) for name in usual if name in header), None)
-
-    files, labels = column(options.file_column, _FILE_COLUMNS), column(options.label_column, _LABEL_COLUMNS)
-    if len(used) == 2:
-        suffixed = [i for i, cell in enumerate(sheet.rows[0][1]) if cell.rpartition(".")[2].lower() in IMAGE_SUFFIXES]
-        files = next(i for i in (*suffixed, *used) if i != labels) if files is None else files
-        labels = next(i for i in used if i != files) if labels is None else labels
-    if files is None or labels is None:
-        columns = ", ".join(sheet.header) if sheet.header else f"0 to {len(used) - 1}"
-        raise UsageError(
-            f"{path}: say which of its columns ({columns}) are meant, with --file-column and --label-column"
+    def finish(self, files: pa.Table) -> pa.Table:
+        """Takes what label files said, and rejects what has no usable label. Only a test image may have none."""
+        said, parsed, split = (_or_null(col.optional(files, name, pa.string())) for name in _SAID)
+        files = files.drop_columns([name for name in _SAID if name in files.column_names])
+        if self.kind == "none":
+            return col.with_column(self._with_split(files, split), col.LABEL, pa.nulls(len(files), pa.string()))
+        own = col.optional(files, col.LABEL, pa.string())
+        labels, files = pc.coalesce(own, said), self._with_split(files, split)
+        if self.kind == "tags":
+            texts = [
+                text and TAG_MARK.join(split_tags(text, self.tag_separator)) + TAG_MARK for text in own.to_pylist()
+            ]
+            parsed = pc.coalesce(pa.array(texts, pa.string()), parsed)
+            labels = pc.if_else(parsed.is_valid(), labels.fill_null(""), None)
+        in_test = _is_test(files)
+        if self.settings.unlabeled_test:
+            labels = pc.if_else(in_test, None, labels)
+        files = col.skip_where(
+            files, pc.and_not(labels.is_null(), in_test), "no_label", f"gets no label from {self.source}"
         )
-    wanted = [files, labels, *map(sheet.column, _extra_columns(options))]
-    entries = []
-    for line, cells in sheet.rows:
-        name, *values = (cells[i] if i < len(cells) else "" for i in wanted)
-        if sheet.header and any(cells[len(sheet.header) :]):
-            raise DataError(f"{path}, line {line}: more cells than the header has; quote a label that has a separator")
-        entries.append(Entry(name, tuple(values), os.path.basename(path), line))
-    return NameList(_with_whole_numbers(entries))
+        if self.kind == "float":
+            parsed = pc.coalesce(own, parsed)
+            is_odd = pc.invert(pc.match_substring_regex(pc.if_else(labels.is_valid(), parsed, None), f"^{NUMBER}$"))
+            details = pc.binary_join_element_wise("the label '", labels, "' is no number, such as -1.5", "")
+            files = col.skip_where(files, is_odd.fill_null(False), "bad_label", details)
+        if self.kind in ("tags", "float"):
+            files = col.with_column(files, PARSED, pc.if_else(labels.is_valid(), parsed, None))
+        files = col.with_column(files, col.LABEL, labels)
+        if self.fixed and not self.settings.extend_vocab:
+            return reject_unknown(files, files[PARSED if self.kind == "tags" else col.LABEL], self.fixed)
+        return files
+
+    def _with_split(self, files: pa.Table, split: pa.Array) -> pa.Table:
+        """Label files named train.csv and test.csv give the splits, unless something else does."""
+        is_given = col.GIVEN in files.column_names or split.null_count == len(split)
+        return files if is_given else col.with_column(files, col.GIVEN, split)
 
 
-def _with_whole_numbers(entries: list[Entry]) -> list[Entry]:
-    """pandas writes a column of integers as 1.0 and NaN, once a value is missing."""
-    matches = {label: _FLOAT.fullmatch(label) for label in {entry.values[0] for entry in entries}}
-    if not all(matches.values()):
-        return entries
-    plain = {label: match[1] or "" for label, match in matches.items() if match}
-    return [entry._replace(values=(plain[entry.values[0]], *entry.values[1:])) for entry in entries]
+def row_columns(settings: LabelSettings) -> tuple[str, ...]:
+    """The columns that the values of a label file's row go to."""
+    return (*_SAID, *(COLUMN + name for name in settings.other_columns))
 
 
-def is_test(files: pa.Table) -> pa.Array:
+def rank_for_rows(files: pa.Table) -> pa.Array:
+    """Where a row's name fits several images, it means one without a label from its path, and outside `test`."""
+    has_label = col.optional(files, col.LABEL, pa.string()).is_valid()
+    return pc.if_else(has_label, 2, pc.if_else(_is_test(files), 1, 0))
+
+
+def plan_labels(given: FileLayout, groups: list[FileGroup], settings: LabelSettings) -> Labeler:
+    images = [group for group in groups if not group.is_annotation]
+    places = Places(given.roots, images)
+    has_spaces = any(" " in key for group in images for key in group.keys)
+    files = [read_label_file(path, settings, has_spaces) for path in given.label_files]
+    layout = _detect(given, groups, settings, files, places)
+    files = files or [read_label_file(path, settings, has_spaces) for path in layout.label_files]
+    if not files and (settings.columns or settings.file_column or settings.label_column):
+        raise UsageError("--file-column, --label-column and --columns need --label-file")
+
+    folders = {name for group in images for name in group.folder}
+    said = {cell.strip() for rows in files for cell in rows.labels or () if isinstance(cell, str)}
+    fixed = read_fixed_ids(settings, folders | said)
+    source, usual = _source(layout, settings, files)
+    kind = settings.label_type or (fixed.kind if fixed else usual or label_type_of(files))
+    if source == "nowhere" and kind != "none":
+        raise UsageError("no pattern has {label}, so add it, or give --label-file or --label-regex")
+    if kind == "class" and usual is None and fixed and not settings.label_type and any(rows.tags for rows in files):
+        kind = "tags"
+    separator = settings.tag_separator or (tag_separator_of(files) if kind == "tags" else None)
+    entries = entries_of(files, kind, separator, places) if files else []
+    if kind == "class":
+        # A file may give a class by its number: 7 for the folder 00007, or for the line `7 ash` of --classes.
+        known = {str(int(name)): name for name in sorted(folders) if name.isdecimal() and layout.captures("label")}
+        known |= fixed.by_number if fixed else {}
+        entries = (
+            [e._replace(values=(known.get(e.values[0], e.values[0]), *e.values[1:])) for e in entries]
+            if known
+            else entries
+        )
+    test = [g for g in images if layout.root_splits[g.root] == "test" or "test" in splits_named(g.folder).values()]
+    return Labeler(
+        settings,
+        layout,
+        kind,
+        source,
+        fixed and fixed._replace(kind=kind),
+        NameList(entries) if files else None,
+        tuple(dict.fromkeys(tag for rows in files for tag in rows.tags)),
+        separator,
+        not settings.test_label_regex and names_differ(test, sorted(set(images) - set(test))),
+    )
+
+
+def _detect(
+    given: FileLayout, groups: list[FileGroup], settings: LabelSettings, files: list[Rows], places: Places
+) -> FileLayout:
+    has_labels = any(rows.labels for rows in files)
+    known: tuple[LabeledLayout, ...] = (
+        LABELS_ELSEWHERE if has_labels or settings.label_regex or settings.label_type == "none" else IMAGES
+    )
+    if files and known is IMAGES:
+        known = (CLASS_FOLDERS, FILE_NAMES)
+    elif known is not IMAGES and settings.columns and not files:
+        known = (*(row for row in IMAGES if row.label_files), *known)
+    wants_classes = None
+    if settings.label_type in ("class", "chars") or settings.classes or settings.charset or settings.test_label_regex:
+        wants_classes = settings.label_type == "class" or bool(settings.classes)
+    used = frozenset([settings.classes or "", *given.label_files, *(path for _, path in given.split_lists)])
+    unlabeled_test = settings.unlabeled_test or bool(settings.test_label_regex)
+    unlisted = _unlisted(given, NameList(entries_of(files, "chars", None, places))) if has_labels else None
+    return Detector(given, groups, known, used, wants_classes, unlabeled_test, unlisted).detect()
+
+
+def _unlisted(given: FileLayout, rows: NameList) -> Callable[[Section, list[Section]], bool]:
+    """Whether a split with class folders is left to them, because the label files are for the other splits."""
+
+    def is_listed(section: Section) -> bool:
+        paths = (path for group in section.groups for path in group.paths(given.roots))
+        return any(rows.find(path, section.split)[0] >= 0 for path in paths)
+
+    def is_unlisted(section: Section, flat: list[Section]) -> bool:
+        # Names such as 1.jpg recur in every split, so the number of rows tells too.
+        room = sum(count(other.groups) for other in flat if is_listed(other) and other.split != "test")
+        return bool(section.split) and (not is_listed(section) or len(rows.entries) <= room)
+
+    return is_unlisted
+
+
+def _source(layout: FileLayout, settings: LabelSettings, files: list[Rows]) -> tuple[str, str | None]:
+    """Where labels come from, and their usual type. That of a label file depends on what it holds."""
+    if any(rows.labels for rows in files):
+        return ("class folders and the label file", "class") if layout.captures("label") else ("the label file", None)
+    if layout.label_patterns:
+        return "text files", "chars"
+    labeling = [pattern for pattern in layout.patterns if "label" in parse(pattern).captures]
+    # Names are often unique, and must not turn into as many classes unless somebody asks for that.
+    if settings.label_regex or any("{label}" in pattern.rpartition("/")[2] for pattern in labeling):
+        return "file names", "chars"
+    return ("class folders", "class") if labeling else ("nowhere", "none")
+
+
+def _is_test(files: pa.Table) -> pa.Array:
     return pc.equal(col.optional(files, col.GIVEN, pa.string()), "test").fill_null(False)
 
 
-def take_file_labels(files: pa.Table, options: LabelSettings) -> pa.Table:
-    """Moves what the label file said into `_label`. Only a test image may be missing from it."""
-    if "column:label" not in files.column_names:
-        return files
-    said, in_test = files["column:label"], is_test(files)
-    labels = pc.coalesce(files[col.LABEL], pc.if_else(pc.equal(said, ""), None, said)).combine_chunks()
-    labels = pc.if_else(in_test, None, labels) if options.unlabeled_test else labels
-    files = col.skip_where(files, pc.and_not(labels.is_null(), in_test), "no_label", "has no label in the label file")
-    return col.with_column(files.drop_columns("column:label"), col.LABEL, labels)
-
-
-def _extra_columns(options: LabelSettings) -> list[str]:
-    """Those that `--group-by` and `--stratify` name. A value with other signs is a regular expression."""
-    names = dict.fromkeys((options.group_by, options.stratify))
-    return [name for name in names if name and name not in ("label", "folder") and re.fullmatch(r"[\w #%:-]+", name)]
-
-
-def _none(_: str) -> None:
-    return None
-
-
-def _up_to_last_underscore(name: str) -> str:
-    stem = name.rpartition(".")[0] or name
-    label, underscore, _ = stem.rpartition("_")
-    return label if underscore else stem
-
-
-def _is_utf8(text: str) -> bool:
-    return not any("\ud800" <= letter <= "\udfff" for letter in text)
+def _or_null(texts: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(texts, ""), None, texts)

@@ -1,54 +1,43 @@
-"""The files of a segmentation input that are neither images nor their masks."""
+"""What is decided about a segmentation input before an image is opened: its layout and its classes."""
 
-import os
+import posixpath
+import re
+from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ... import columns as col
 from ...errors import DataError
 from ...formats.images.formats import is_image
+from ..layouts.detect_pairs import detect_pairs
+from ..layouts.file_layout import FileLayout
+from ..layouts.overview import FileGroup
 from .classes import Classes, read_classes
 from .options import MaskOptions
 
 _CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
-_INSTANCE_MASKS = "/SegmentationObject/"  # Pascal VOC's, which number objects instead of classes
+_TEXT_FILE = re.compile(
+    r"/(?:class_dict\.csv|label_colors\.txt|class_names\.txt|Segmentation/\w+\.txt)$", re.IGNORECASE
+)
 
 
-def is_input(path: str, masks: str | None) -> bool:
-    """Class files are listed too, so that a change to one outdates the data set."""
-    if _INSTANCE_MASKS in path and _INSTANCE_MASKS not in f"{masks}/":
-        return False
-    return os.path.basename(path).lower() in _CLASS_FILES or is_image(path)
+class MaskInput(NamedTuple):
+    layout: FileLayout
+    classes: Classes
 
 
-def find_classes(listed: list[pa.Table], class_file: str | None, options: MaskOptions, encoding: str) -> Classes:
-    """`listed` holds what `class_files` gave."""
+def is_input(path: str) -> bool:
+    """Class files and VOC's lists are listed too, so that a change to one outdates the data set."""
+    return is_image(path) or _TEXT_FILE.search(path) is not None
+
+
+def plan_masks(
+    given: FileLayout, groups: list[FileGroup], suffix: str | None, options: MaskOptions, encoding: str
+) -> MaskInput:
+    layout = detect_pairs(given, groups, suffix)
     by_folder: dict[str, str] = {}
-    for path in sorted((os.fsdecode(path) for table in listed for path in table["path"].to_pylist()), key=str.lower):
-        by_folder.setdefault(os.path.dirname(path), path)
-    paths = [class_file] if class_file else list(by_folder.values())
+    for path in sorted((path for g in groups if g.is_annotation for path in g.paths(given.roots)), key=str.lower):
+        if posixpath.basename(path).lower() in _CLASS_FILES:
+            by_folder.setdefault(posixpath.dirname(path), path)
+    paths = [layout.class_file] if layout.class_file else list(by_folder.values())
     found = {read_classes(path, options, encoding) for path in paths}
     if len(found) > 1:
         raise DataError(f"the class files differ: {', '.join(paths)}. Choose one with --class-file.")
-    return found.pop() if found else read_classes(None, options)
-
-
-def class_files(files: pa.Table) -> pa.Table:
-    """Their rows, marked as no examples."""
-    rows = files.filter(_is_class_file(files))
-    return col.skip_where(rows, [True] * len(rows), col.IGNORED)
-
-
-def pictures(files: pa.Table, masks: str | None, inputs: int) -> pa.Table:
-    """The images and masks, each once: a --masks folder inside --input is listed twice."""
-    files = files.filter(pc.invert(_is_class_file(files)))
-    if not masks:
-        return files
-    in_masks = pc.starts_with(files["path"], os.fsencode(masks + "/"))
-    return files.filter(pc.invert(pc.and_(in_masks, pc.less(files["root"], inputs))))
-
-
-def _is_class_file(files: pa.Table) -> pa.Array:
-    names = (os.path.basename(key).lower() for key in col.decoded(files["key"]))
-    return pa.array([name in _CLASS_FILES for name in names], pa.bool_())
+    return MaskInput(layout, found.pop() if found else read_classes(None, options))

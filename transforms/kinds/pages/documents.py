@@ -1,29 +1,11 @@
 """The input's own splits, which no document may straddle."""
 
-from collections.abc import Sequence
-
 import pyarrow as pa
 
 from ... import columns as col
 from ...core.batch import Batch
 from ...core.escaping import name_text
 from ...errors import DataError
-from ..layouts.split_names import are_several, root_splits, split_folders, splits_named
-
-
-def likely_splits(files: pa.Table) -> set[str]:
-    return set(splits_named(set(_top_folders(files))))
-
-
-def with_given_splits(files: pa.Table, likely: set[str], roots: Sequence[str]) -> pa.Table:
-    """`likely` is what `likely_splits` gave for the whole input."""
-    by_root, by_folder = root_splits(roots), split_folders(likely)
-    by_folder = by_folder if are_several(by_folder) else {}
-    if not by_folder and not any(by_root):
-        return files
-    places = zip(files["root"].to_pylist(), _top_folders(files), strict=True)
-    given = [by_root[root] or by_folder.get(folder) for root, folder in places]
-    return col.with_column(files, col.GIVEN, pa.array(given, pa.string()))
 
 
 def if_given(examples: Batch) -> list[Batch]:
@@ -45,7 +27,3 @@ def check_whole_documents(examples: pa.Table, are_listed: bool) -> list[bool]:
                 "of one name, rename one, or add --group-by folder if their folders within the input differ."
             )
     return [True]
-
-
-def _top_folders(files: pa.Table) -> list[str]:
-    return [key.partition("/")[0] if "/" in key else "" for key in col.decoded(files["key"])]

@@ -14,7 +14,7 @@ FIRST, OTHER = LABELS = ["first", "other"]
 
 
 def label_pages(files: pa.Table, page_regex: str, first_page: int) -> pa.Table:
-    """Adds each file's label, and its document as the group."""
+    """Adds each file's label, and its document as the group unless a pattern captured one."""
     search = re.compile(page_regex).search
     numbers, documents = [], []
     for key in col.decoded(files["key"]):
@@ -34,4 +34,5 @@ def label_pages(files: pa.Table, page_regex: str, first_page: int) -> pa.Table:
         f"its number is below {first_page}; if pages are counted from 0, add --first-page 0",
     )
     files = col.with_column(files, col.LABEL, pc.if_else(pc.equal(pages, first_page), FIRST, OTHER))
-    return col.with_column(files, GROUP_NAME, pa.array(documents, pa.binary()))
+    captured = col.optional(files, GROUP_NAME, pa.binary())
+    return col.with_column(files, GROUP_NAME, pc.coalesce(captured, pa.array(documents, pa.binary())))

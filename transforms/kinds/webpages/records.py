@@ -134,7 +134,10 @@ def describe(totals: PageTotals, context: Context) -> Contents[Records]:
         "labeling_sites": labeling,
     }
     records = Records(vectors, sites, categories, context.html_len, most)
-    return Contents(schema, {"label": list(categories)}, report=report, notes=notes, has_classes=True, encoder=records)
+    contents = Contents(
+        schema, {"label": list(categories)}, report=report, notes=notes, has_classes=True, encoder=records
+    )
+    return context.categories.layout.added_to(contents)
 
 
 def _labels(pages: pa.Table, categories: list[str]) -> np.ndarray:

@@ -1,0 +1,227 @@
+"""Proposes patterns for images and their masks: from the known layouts, or else by the words in their paths."""
+
+import dataclasses
+import functools
+import itertools
+import os
+import re
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from . import annotations
+from .detect import settle
+from .file_layout import FileLayout, unclear
+from .known import IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS, PAIRS, PairedLayout
+from .matching import PATTERN, is_excluded
+from .overview import FileGroup, count, example_files
+from .patterns import escape, parse
+from .sections import Section, by, literal, propose_by_section, some
+
+IMAGE, MASK = "image", "mask"
+_ROLE = f"(?P<image>{IMAGE_WORDS})|{MASK_WORDS}"
+_WITH_ROLE = [
+    re.compile(form, re.IGNORECASE)
+    for form in (rf"(?P<name>.*?)[-_ ]?(?:{_ROLE})[-_ ]?", rf"(?:{_ROLE})[-_ ]?(?P<name>.*)")
+]
+_PREFIX = re.compile(rf"(?:[a-z]+[-_])?(?:{_ROLE})[-_]?(?=\d)", re.IGNORECASE)  # as in mask_001 and train_frame_001
+
+
+def ending_regex(suffix: str | None) -> str:
+    """For `group_files`: the words after a stem's last number, or else a mask's suffix."""
+    known = parse(escape(suffix)).body if suffix else f"(?:{MASK_SUFFIX})"
+    return rf"^.*?(?:\d(?P<form>(?:[-_.][A-Za-z]+\d?)+)|(?P<suffix>{known}+))$"
+
+
+def detect_pairs(given: FileLayout, groups: list[FileGroup], suffix: str | None = None) -> FileLayout:
+    """`suffix` is what a mask's name adds to its image's, if not one of the usual."""
+    files = [group for group in groups if not group.is_annotation]
+    suffixes = re.compile(f"(?:{re.escape(suffix) if suffix else MASK_SUFFIX})$")
+
+    def propose() -> FileLayout:
+        known = (_known(row, given, groups) for row in PAIRS if not given.mask_root and not suffix)
+        return next(filter(None, known), None) or propose_by_section(
+            given, files, lambda sections: _by_words(given, sections, suffixes), lambda name: _role(name)[1]
+        )
+
+    return settle(given, groups, propose)
+
+
+def _known(row: PairedLayout, given: FileLayout, groups: list[FileGroup]) -> FileLayout | None:
+    files = [group for group in groups if not group.is_annotation]
+    above = literal(_shared_folders(files))
+    exclude = given.exclude + tuple(above + glob for glob in row.exclude)
+    layout = dataclasses.replace(given, patterns=(above + row.pattern,), mask_patterns=(above + row.mask_pattern,))
+    examples = example_files(files)
+    found = layout.match(examples.filter(pc.invert(is_excluded(examples, exclude, given.roots))))[PATTERN]
+    if set(found.to_pylist()) != {0, 1}:
+        return None
+    texts = [group for group in groups if group.is_annotation]
+    lists = annotations.find(above + row.split_lists, texts, given) if row.split_lists else ()
+    class_files = annotations.find("./" + above + row.class_file, texts, given) if row.class_file else ()
+    return dataclasses.replace(
+        layout,
+        known_as=row.name,
+        exclude=tuple(
+            glob for glob in exclude if glob in given.exclude or is_excluded(examples, [glob], given.roots).true_count
+        ),
+        split_lists=given.split_lists or tuple((os.path.basename(path).partition(".")[0], path) for path in lists),
+        class_file=given.class_file or next(iter(class_files), None),
+    )
+
+
+def _shared_folders(groups: list[FileGroup]) -> list[str]:
+    levels = zip(*(group.folder for group in groups), strict=False)
+    return [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
+
+
+@functools.lru_cache(maxsize=4096)
+def _role(folder: str) -> tuple[str | None, str]:
+    """What the name says of the files in it, and the rest of it: `train_labels` gives MASK and `train`."""
+    for form in _WITH_ROLE:
+        if match := form.fullmatch(folder):
+            other, name = _role(match["name"])
+            return IMAGE if match["image"] and other != MASK else MASK, name
+    return None, folder
+
+
+class _Kind(NamedTuple):
+    """Files that one pattern describes, as far as their folders go."""
+
+    folders: str  # the pattern up to the last folder that names a split or a role
+    role: str | None
+    group: FileGroup
+    section: Section
+
+    @property
+    def ending(self) -> str:
+        """`21_training` and `01_test` end alike."""
+        word = _role(self.section.head[-1])[1] if self.section.head else None
+        return (
+            re.sub(rf"(?<=[-_.]){re.escape(word)}\b|(?<=[-_.]){re.escape(word)}(?=_)", "*", escape(self.group.form))
+            if word
+            else escape(self.group.form)
+        )
+
+    def pattern(self, start: str, end: str) -> str:
+        tag = f"{{split={self.section.split}}}" if self.section.is_stray else ""
+        start = "{name}/" + start if start and len(self.group.folder) > self.folders.count("/") else start
+        return f"{self.folders}{start}{{name}}{end}{tag}"
+
+
+def _kinds(given: FileLayout, sections: list[Section], is_loose: bool = False, spelled: int = 0) -> list[_Kind]:
+    """A loose reading takes roles from names such as `lung_masks` too. `spelled` more folders are kept as they are."""
+    kinds, has_strays = [], any(section.is_stray for section in sections)
+    shared = {
+        root: len(_shared_folders([g for s in own for g in s.groups]))
+        for root, own in by(sections, lambda s: s.root).items()
+    }
+    for section in sections:
+        for group in section.groups:
+            parts, role, last = [], None, min(shared[group.root], len(group.folder))
+            for depth, name in enumerate(group.folder):
+                own_role, rest = _role(name)
+                is_split = depth == len(section.head) - 1
+                if is_split or (own_role and (not rest or is_loose) and depth >= shared[group.root]):
+                    role, last = own_role or role, depth + 1
+                    parts.append(
+                        escape(name).replace(escape(rest), "{split}", 1)
+                        if is_split and not has_strays
+                        else escape(name)
+                    )
+                else:
+                    parts.append(escape(name) if depth < shared[group.root] else "{name}")
+            parts[last:] = map(escape, group.folder[last : last + spelled])
+            if given.mask_root:
+                role = MASK if group.root == len(given.roots) - 1 else IMAGE
+            kinds.append(_Kind("".join(part + "/" for part in parts), role, group, section))
+    return kinds
+
+
+def _by_words(given: FileLayout, sections: list[Section], suffixes: re.Pattern[str]) -> FileLayout:
+    kinds = _kinds(given, sections)
+    if not any(kind.role == MASK or suffixes.search(kind.ending) for kind in kinds):
+        kinds = _kinds(given, sections, is_loose=True)
+    images, masks = ([kind for kind in kinds if kind.role == role] for role in (IMAGE, MASK))
+    others = [kind for kind in kinds if not kind.role]
+    extension = "*"
+    if not masks:  # side by side: x_mask.png beside x.png, or else x.png beside x.jpg
+        masks = [kind for kind in kinds if suffixes.search(kind.ending)]
+        if not masks and any(kind.group.extension in ("jpg", "jpeg") for kind in kinds):
+            masks, extension = [kind for kind in kinds if kind.group.extension == "png"], "png"
+        taken = {kind.group for kind in masks}
+        images, others = [kind for kind in kinds if kind.group not in taken], []
+    else:  # train/ beside train_labels/ holds images, unless its split has a folder that says so
+        named = {kind.section.split for kind in images}
+        images += [kind for kind in others if kind.section.split not in named]
+        others = [kind for kind in others if kind.section.split in named]
+    image_count, mask_count = (count(kind.group for kind in own) for own in (images, masks))
+    has_rivals = (
+        len({(re.sub(r"(^|/)[^/]*$", "", k.folders), k.ending) for k in masks}) > 1 and mask_count > 1.5 * image_count
+    )
+    if others or not masks or not images or has_rivals:
+        raise _choices(given, sections, [kind.group for kind in others], suffixes)
+    exclude = given.exclude
+    if len(splits := {kind.section.split for kind in images}) > 1 and splits - {k.section.split for k in masks} == {
+        "test"
+    }:
+        # Published without masks, for a contest.
+        exclude += tuple(
+            sorted({literal(k.section.head) + "**" for k in images if k.section.split == "test" and k.section.head})
+        )
+    return dataclasses.replace(
+        _paired(given, images, masks, suffixes, extension), exclude=exclude, known_as="images and masks"
+    )
+
+
+def _paired(
+    given: FileLayout, images: list[_Kind], masks: list[_Kind], suffixes: re.Pattern[str], extension: str = "*"
+) -> FileLayout:
+    image_endings, mask_endings = ({kind.ending for kind in own} for own in (images, masks))
+    if len(image_endings) == len(mask_endings) == 1:
+        endings = [{ending: ending for ending in own} for own in (image_endings, mask_endings)]
+    else:  # `eye_L.png` keeps its ending if images have it too, and the masks do not all add one
+        all_add = all(map(suffixes.search, mask_endings)) and not all(map(suffixes.search, image_endings))
+        found = {e: m[0] for e in mask_endings if (m := suffixes.search(e)) and (all_add or e not in image_endings)}
+        endings = [{}, found]
+    prefixes = [{_prefix(name) for kind in own for name in kind.group.names} for own in (images, masks)]
+    has_prefixes = "" not in prefixes[1] and not prefixes[0] & prefixes[1]
+
+    def patterns(own: list[_Kind], side: int) -> tuple[str, ...]:
+        """The most exact first."""
+        starts = (_prefix(kind.group.names[0]) * has_prefixes for kind in own)
+        ends = (endings[side].get(kind.ending, "") + "." + (extension if side else "*") for kind in own)
+        found = set(map(_Kind.pattern, own, starts, ends))
+        return tuple(sorted(found, key=lambda pattern: (-len(re.sub(r"\{.*?\}", "", pattern)), pattern)))
+
+    return dataclasses.replace(given, patterns=patterns(images, 0), mask_patterns=patterns(masks, 1))
+
+
+def _prefix(name: str) -> str:
+    return match[0] if (match := _PREFIX.match(name)) else ""
+
+
+def _choices(
+    given: FileLayout, sections: list[Section], unexplained: list[FileGroup], suffixes: re.Pattern[str]
+) -> Exception:
+    """Each kind of file that could be the masks, with the unexplained first. Images take more bytes than masks."""
+    kinds = _kinds(given, sections)
+    kinds = [
+        plain if plain.role else spelled
+        for plain, spelled in zip(kinds, _kinds(given, sections, spelled=1), strict=True)
+    ]
+    alike = list(by(kinds, lambda kind: (kind.role, kind.folders, kind.ending)).values())
+    images = max(alike, key=lambda own: (own[0].role == IMAGE, sum(kind.group.size for kind in own)))
+    alike.sort(key=lambda own: (own[0].group not in unexplained, sum(kind.group.size for kind in own)))
+    choices = []
+    for masks in alike:
+        layout = _paired(given, images, masks, suffixes)
+        names = [set(layout.match(example_files(k.group for k in own))["name"].to_pylist()) for own in (images, masks)]
+        if masks is not images and names[0] & names[1] - {None}:
+            choices.append((f"if the masks are like {masks[0].group.keys[0]}", layout.options()))
+    example = "--pattern 'images/{name}.jpg' --mask-pattern 'drawn/{name}_v2.png'"
+    found = some(own[0].group.keys[0] for own in alike)
+    return unclear(
+        f"it is not certain which files are the images and which their masks, among {found}",
+        choices[:6] or [("with your own names", example)],
+    )

@@ -1,0 +1,101 @@
+"""The layouts that detection knows. The first row that fits wins; docs/layouts.md lists them too."""
+
+import re
+from typing import NamedTuple
+
+
+class LabeledLayout(NamedTuple):
+    """One for labelled files. Patterns are relative to a split folder, or to the input if it has none.
+
+    nested, flat   The patterns for a split with class folders, and for one without.
+    needs          What the folders must be like: "classes", "inputs" (each is a class), or nothing.
+    label_files    A glob. Such files must be there, and `first_line` must be found at the start of one.
+    label_pattern  Such a file must be there for each image.
+    """
+
+    name: str
+    nested: tuple[str, ...] = ("{label}/**",)
+    flat: tuple[str, ...] = ("**",)
+    needs: str = ""
+    label_files: str = ""
+    first_line: str = ""
+    label_pattern: str = ""
+
+
+def _transcripts(image: str, text: str) -> LabeledLayout:
+    return LabeledLayout("a transcript beside each image", (image,), (image,), label_pattern=text)
+
+
+_METADATA = "metadata.{csv,jsonl,parquet}"
+CLASS_FOLDERS = LabeledLayout("class folders", needs="classes")
+INPUTS = LabeledLayout("an input for each class", flat=("../{label}/**",), needs="inputs")
+FILE_NAMES = LabeledLayout("labels in file names", flat=("{label}_*", "{label}.*"))
+IMAGES = (
+    LabeledLayout("Roboflow", ("**",), label_files="_classes.csv"),
+    LabeledLayout("Hugging Face", ("**",), label_files=_METADATA, first_line=r"(?=.*\bfile_name\b).*\blabels?\b|PAR1"),
+    LabeledLayout("Tiny ImageNet", needs="classes", label_files="val_annotations.txt"),
+    LabeledLayout("GTSRB", needs="classes", label_files="GT-final_test.csv", first_line=".*ClassId"),
+    _transcripts("{name}.bin.png", "{name}.gt.txt"),
+    _transcripts("{name}.nrm.png", "{name}.gt.txt"),
+    _transcripts("{name}.*", "{name}.gt.txt"),
+    _transcripts("{name}.*", "{name}.txt"),
+    CLASS_FOLDERS,
+    LabeledLayout("Hugging Face", ("**",), label_files=_METADATA, first_line=r".*\bfile_name\b"),
+    INPUTS,
+    FILE_NAMES,
+)
+LABELS_ELSEWHERE = (LabeledLayout("any folders", ("**",)),)  # for a label file, --label-regex or page numbers
+CATEGORIES = (CLASS_FOLDERS, INPUTS, *LABELS_ELSEWHERE)
+
+
+class PairedLayout(NamedTuple):
+    """One for images with masks. Paths are relative to the input, or to a folder that wraps all of it.
+
+    It fits if `pattern` and `mask_pattern` both match files, and all other images are in `exclude`.
+    """
+
+    name: str
+    pattern: str
+    mask_pattern: str
+    exclude: tuple[str, ...] = ()
+    split_lists: str = ""
+    class_file: str = ""
+
+
+_VOC_EXTRAS = ("Segmentation{Object,ObjectPNG,ObjectVisualization,ClassVisualization}/**", "Visualization/**")
+PAIRS = (
+    PairedLayout(
+        "Cityscapes",
+        "leftImg8bit/{split}/*/{name}_leftImg8bit.*",
+        "gtFine/{split}/*/{name}_gtFine_labelIds.png",
+        ("gtFine/**/*_{color,instanceIds,labelTrainIds,instanceTrainIds}.png",),
+    ),
+    PairedLayout(
+        "labelme", "JPEGImages/{name}.*", "SegmentationClassPNG/{name}.png", _VOC_EXTRAS, class_file="class_names.txt"
+    ),
+    PairedLayout(
+        "Pascal VOC",
+        "JPEGImages/{name}.*",
+        "SegmentationClass/{name}.*",
+        _VOC_EXTRAS,
+        split_lists="ImageSets/Segmentation/{train,val,test}.txt",
+        class_file="class_names.txt",
+    ),
+    PairedLayout("MVTec AD", "{split}/{label}/{name}.png", "ground_truth/{label}/{name}_mask.png"),
+    PairedLayout("Carvana", "train/{name}.jpg", "train_masks/{name}_mask.gif", ("{test,test_hq,train_hq}/*.jpg",)),
+)
+
+# Any other input with masks is read by these words, in the names of its folders and at the ends of its files' names.
+IMAGE_WORDS = "(?:jpeg|png)?images?|imgs?|img_dir|frames?|input"
+MASK_WORDS = (
+    "labels?|masks?|annot(?:ations?)?|ann_dir|gt|ground[-_ ]?truth|trimaps|segmentations?|segmentationclass|segs?"
+)
+MASK_SUFFIX = r"_L|_P|(?i:[-_. ](?:mask|labels?|gt|seg|segmentation))"
+
+# What people call a folder that merely holds the images, and what cameras call the files.
+CONTAINER = re.compile(
+    r"(?:.*[-_ ])?(?:(?:jpeg|png)?image|img|photo|pic(?:ture)?|sample|captcha|data(?:set)?|file|archive|jpe?g|png|raw"
+    r"|all|unknown|unlabell?ed|test)s?(?:[-_ \d].*)?",
+    re.IGNORECASE,
+)
+CAMERA = re.compile(r"_?(?:img|image|dscn?|dscf|pxl|dji|photo|frame|scan|screenshot)(?:_[\d_]+)?", re.IGNORECASE)
