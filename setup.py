@@ -55,5 +55,5 @@ setup(
             "uv",
         ],
     },
-    entry_points={"console_scripts": ["shardwright = beam_jobs.cli.main:main"]},
+    entry_points={"console_scripts": ["shardwright = beam_jobs.__main__:main"]},
 )

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Mapping, Set
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -101,7 +102,10 @@ def _pickle_class(job: Any) -> bytes:
 
 
 def _is_importable(module: str) -> bool:
-    """Whether a new process would find the module, which one that was loaded from a file's path need not be."""
+    """False for a module that was loaded by its file's path, and for one whose import would call `run` again."""
+    stack = [frame for frame, _ in traceback.walk_stack(None)]
+    if any(frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == module for frame in stack):
+        return False
     package = module.partition(".")[0]
     if package in ("__main__", "__mp_main__"):
         return False

@@ -57,7 +57,8 @@ def test_a_job_gives_the_same_examples(shardwright, job, more, build, tmp_path):
             records(tmp_path / "theirs", split), records(expected, split), strict=True
         ):
             assert values == expected_values
-            assert np.abs(pixels - expected_pixels).max(initial=0) <= 2  # another version may round another way
+            # Another version may round the other way, and a JPEG encoder then spreads that difference.
+            assert np.abs(pixels - expected_pixels).sum() <= 3 * len(pixels)
 
 
 def records(folder, split):

@@ -116,13 +116,17 @@ WITH_A_THREAD = "\nimport threading, time\nthreading.Thread(target=time.sleep, a
 
 
 @pytest.mark.parametrize(
-    "place", ["notebook", *(pytest.param(place, marks=pytest.mark.slow) for place in ("script", "module", "path"))]
+    "place",
+    ["notebook", *(pytest.param(place, marks=pytest.mark.slow) for place in ("script", "module", "path", "import"))],
 )
 def test_a_job_class_of_ones_own(place):
     put("elsewhere/notes_job.py", NOTES_JOB)
     put("threaded_job.py", NOTES_JOB + WITH_A_THREAD)
     if place == "notebook":  # its code is in no file
         python("-c", NOTES_JOB + WITH_A_LOCK + CALL)
+    elif place == "import":  # the child must not import it again, and so start a child of its own
+        put("converts.py", "import sys\nassert 'beam_jobs' not in sys.modules\n" + NOTES_JOB + CALL)
+        script("import converts")
     else:
         script({"script": NOTES_JOB, "module": "from threaded_job import NotesJob", "path": FROM_A_PATH}[place] + CALL)
     assert {"text": [b"note 3"], "label": [b"b"], "key": [b"b/3.txt"]} in read_examples("out")
