@@ -55,7 +55,7 @@ def main() -> None:
         contents = begin | "Contents" >> Each(lambda _: [spool.parcel(Contents(Schema([]), has_classes=True))])
         starts = begin | "Starts" >> Each(lambda _: range(0, total, BATCH_ROWS)) | Spread()
         examples = starts | "Entries" >> Each(lambda start: entries(start, total, spool))
-        examples |= AssignSplits(options.split, stratify=options.stratify, spool=spool)
+        examples |= AssignSplits(options.split, stratify=options.stratify, spool=spool, prepared=True)
         examples | FindDuplicates(spool)
         plan = examples | PlanShards(contents, Layout("entries"), spool=spool)
         receipts = examples | WriteShards(count_only, plan, contents, build, spool=spool)

@@ -13,11 +13,12 @@ import pyarrow.compute as pc
 
 from . import __version__, storage
 from .blobs import Blob, Pack, changed
-from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, decoded, numbers, optional
+from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, SPLIT, decoded, numbers, optional, skip_where
 from .core import limits, progress
 from .core.batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
 from .core.checksums import damaged_files, seal, unseal
 from .core.escaping import encodable, name_bytes
+from .core.inputs import require
 from .core.regroup import Each, Merge, Spread, split_by_key
 from .errors import Unusable
 from .hashing import digest
@@ -128,6 +129,9 @@ class _Scanner:
 
     def cut(self, rows: Rows) -> Iterator[Batch | Ledger]:
         table = as_table(rows)
+        require(table, "Scan", "key", SOURCE, "size")
+        if SPLIT in table.column_names:  # tasks that were split before they are scanned
+            rows = table = skip_where(table, table[SPLIT].is_null().to_numpy(), LEFT_OUT)
         skipped = optional(table, SKIP, pa.string()).is_valid()
         if skipped.true_count:
             yield self._account_for_skipped(table.filter(skipped))

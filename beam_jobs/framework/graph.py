@@ -74,7 +74,9 @@ def build_graph(
     ).with_outputs("ledger", main="build")
     examples = examples | "UnlessRejected" >> only_if(accounted.ledger)
 
-    examples |= "Split" >> AssignSplits(job.split, seed=options.seed, stratify=bool(options.stratify), spool=spool)
+    examples |= "Split" >> AssignSplits(
+        job.split, seed=options.seed, stratify=bool(options.stratify), spool=spool, prepared=True
+    )
     contents = job.fit(examples, run) | "PackContents" >> Each(
         lambda fitted, before: _recheck_option_files(before) or [spool.parcel(fitted)], AsSingleton(seen)
     )

@@ -170,6 +170,7 @@ def test_the_reader_notices_damage(dataset, tmp_path):
     put(output / f"index/{third.name}.idx", "0 50\nnonsense")
     with pytest.raises(DataError, match="not the index of its shard"):
         beam_jobs.Reader(output)[-1]
+    put(first, whole)
     second.unlink()
     with pytest.raises(DataError, match=f"{second.name} is missing"):
         beam_jobs.load(output)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from tests.stages.test_split import column_by_row, examples, splits, through
-from transforms import AssignSplits, Feature, FindDuplicates, NumberEvents, Schema, as_table
+from transforms import AssignSplits, FindDuplicates, NumberEvents, as_table
 from transforms.hashing import hash_column, mix
 from transforms.stages.split import duplicates, events
 from transforms.stages.split.equal_records import SeparateEqualRecords
@@ -111,20 +111,19 @@ def test_what_is_free_text(text, others, is_prose, expected):
 
 
 @pytest.mark.parametrize(
-    ("text", "content", "free_text", "stay_together"),
+    ("value", "free_text", "stay_together"),
     [
-        (b"site%d", "text", None, False),
-        (b"\xff%d", "plain", None, False),
-        (b"call me at %d", "text", None, True),
-        (b"call me at %d", "text", [], False),
-        (b"site%d", "text", ["value"], True),
-        (b"%d", "image", None, True),
+        (lambda n: f"site{n}", None, False),
+        (lambda n: b"\xff%d" % n, None, False),
+        (lambda n: f"call me at {n}", None, True),
+        (lambda n: f"call me at {n}", [], False),
+        (lambda n: f"site{n}", ["value"], True),
+        (lambda n: [n, 7, 8], None, True),
     ],
 )
-def test_equal_records_of_a_pipeline(text, content, free_text, stay_together):
-    values = pa.array([text % (row % 20) for row in range(1000)], pa.large_binary())
-    table = pa.table({"row": range(1000), "value": values, "_id": hash_column(values), "_content": hash_column(values)})
-    separate = SeparateEqualRecords(Schema([Feature("value", "bytes", content=content)]), free_text)
-    batches = through(table, separate, AssignSplits("test=0.5"))
-    assert len(set(zip(values, column_by_row(batches, "_split"), strict=True))) == (20 if stay_together else 40)
+def test_equal_records_of_a_pipeline(value, free_text, stay_together):
+    values, hashes = [value(row % 20) for row in range(1000)], mix(np.arange(1000) % 20)
+    table = pa.table({"row": range(1000), "value": values, "_id": hashes, "_content": hashes})
+    batches = through(table, SeparateEqualRecords(free_text), AssignSplits("test=0.5", prepared=True))
+    assert len(set(zip(hashes, column_by_row(batches, "_split"), strict=True))) == (20 if stay_together else 40)
     assert len(set(column_by_row(batches, "_id"))) == 1000

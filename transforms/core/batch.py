@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from .. import storage
 from ..columns import with_column
+from ..errors import UsageError
 from ..hashing import digest
 from ..storage import Span
 
@@ -47,7 +48,11 @@ Rows: TypeAlias = Batch | pa.Table | pa.RecordBatch
 def as_table(rows: Rows) -> pa.Table:
     if isinstance(rows, Batch):
         return rows.table
-    return pa.Table.from_batches([rows]) if isinstance(rows, pa.RecordBatch) else rows
+    if isinstance(rows, pa.RecordBatch):
+        return pa.Table.from_batches([rows])
+    if not isinstance(rows, pa.Table):
+        raise UsageError(f"this transform takes Arrow tables, not {type(rows).__name__}; only WriteDataset takes rows")
+    return rows
 
 
 def gather(batches: Iterable[Batch]) -> pa.Table:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from ..columns import ID, LABEL, SIZE, SPLIT, numbers
 from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
 from ..core.contents import Contents
+from ..core.inputs import require, with_derived, with_split
 from ..core.regroup import Each, Merge
 from ..core.settings import Layout
 from ..core.split_spec import SplitSpec
@@ -104,7 +105,9 @@ class PlanShards(beam.PTransform):
         layout, seed, spec, sizes, spool = self._layout, self._seed, self._spec, self._sizes, self._spool
 
         def measure(rows: Rows, contents: Parcel[Contents]) -> list[_Census]:
-            table = as_table(rows)
+            table = with_derived(with_split(as_table(rows), "PlanShards"), "PlanShards", ID, *([] if sizes else [SIZE]))
+            if contents.value.has_classes:
+                require(table, "PlanShards", LABEL)
             weights = sizes(table, contents.value) if sizes else numbers(table, SIZE)
             return [_Census.of(table, _order(table, seed), weights, contents.value.has_classes)]
 

@@ -1,6 +1,7 @@
 """The way out for a pipeline of your own: a data set's records as Arrow tables."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -21,12 +22,12 @@ _BATCH_BYTES = 4 << 20
 class ReadDataset(beam.PTransform):
     """Pipeline -> tables of one split, in the form that `WriteDataset` takes: a feature with a shape is a flat list."""
 
-    def __init__(self, path: str, split: str = "train") -> None:
+    def __init__(self, path: str | os.PathLike[str], split: str = "train") -> None:
         super().__init__()
-        self._path, self._split = path, split
+        self._path, self._split = os.fspath(path), split
 
     def default_label(self) -> str:
-        return f"ReadDataset({self._split})"
+        return f"ReadDataset({self._path}, {self._split})".replace("/", "|")  # Beam nests labels at a slash
 
     def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
         path, split = self._path, self._split

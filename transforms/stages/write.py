@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 from zlib_ng import zlib_ng
 
-from ..columns import CONTENT, SIZE, SPLIT, SPLIT_INPUTS, numbers, run_starts, with_column
+from ..columns import CONTENT, ID, SIZE, SPLIT, SPLIT_INPUTS, numbers, run_starts, with_column
 from ..core import progress
 from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
 from ..core.checksums import file_entry, new_checksum
 from ..core.contents import Contents, Receipt
+from ..core.inputs import with_derived, with_split
 from ..core.regroup import Each, Keyed, Regroup, Spread
 from ..dataset.example import Columns
 from ..dataset.tfrecord import encode_records, index_lines
@@ -66,7 +67,7 @@ class WriteShards(beam.PTransform):
             number, rows = pair
             if saved := build.saved_receipt(number):  # the runner is repeating a bundle
                 return [saved]
-            rows = _in_order(rows, plan.value)
+            rows = _in_order(rows if sizes else with_derived(rows, "WriteShards", SIZE), plan.value)
             rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
             receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
             build.save_receipt(receipt)
@@ -168,7 +169,7 @@ def _expect(plan: Parcel[Plan]) -> list[None]:
 
 
 def _by_shard(rows: Rows, plan: Parcel[Plan], finished: list[int]) -> Keyed:
-    table = as_table(rows)
+    table = with_derived(with_split(as_table(rows), "WriteShards"), "WriteShards", ID)
     shards, left_out = plan.value.shard_numbers(table), table[SPLIT].null_count
     table = table.drop_columns([name for name in _SPENT_COLUMNS if name in table.column_names])
     if not left_out and not finished:
@@ -184,5 +185,5 @@ def _in_order(rows: pa.Table, plan: Plan) -> pa.Table:
     places = plan.order(rows)
     order = np.argsort(places)
     if not run_starts(places[order]).all():  # equal hashes must not leave the order to the runner
-        order = np.lexsort((numbers(rows, CONTENT), places))
+        order = np.lexsort((numbers(with_derived(rows, "WriteShards", CONTENT), CONTENT), places))
     return rows.take(order)

@@ -12,7 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ... import storage
+from ...columns import GIVEN, SPLIT, one_array, only, optional, with_column
+from ...core.batch import Rows, as_table
+from ...core.inputs import is_kept, require
 from ...core.key_index import KeyIndex
+from ...core.regroup import Each
+from ...core.split_spec import TRAIN
 from ...errors import DataError, UsageError
 
 ORDERS = ("sorted", "first_seen", "frequency")
@@ -169,20 +174,56 @@ class BuildVocabulary(beam.PTransform):
 
     A table has a string column `token`. It may have the int64 columns `count` (by default 1) and `first`, the
     place where the token was seen, which the order "first_seen" goes by. Null tokens are skipped.
+
+    `column` names another column, of text, integers or lists of them; each of its tokens counts once. Rows that are
+    left out never count. Of rows with a `_split` or `_given`, only those of `split` count, or all if it is None.
     """
 
     def __init__(
-        self, order: str = "sorted", min_count: int = 1, top_k: int | None = None, unknown: bool = False
+        self,
+        order: str = "sorted",
+        min_count: int = 1,
+        top_k: int | None = None,
+        unknown: bool = False,
+        *,
+        column: str = "token",
+        split: str | None = TRAIN,
     ) -> None:
         super().__init__()
         self._rule = VocabularyRule(order, min_count, top_k, unknown)
+        self._column, self._split = column, split
+
+    def default_label(self) -> str:
+        return f"BuildVocabulary({self._column})"
 
     def expand(self, tables: beam.PCollection) -> beam.PCollection:
         return (
             tables
+            | "Tokens" >> Each(_tokens, self._column, self._split)
             | "Count" >> beam.CombineGlobally(CountTokens()).without_defaults()
             | "Order" >> beam.Map(lambda counts, rule: build_vocabulary(counts, rule), self._rule)
         )
+
+
+def _tokens(rows: Rows, column: str, split: str | None) -> Iterator[pa.Table]:
+    table = as_table(rows)
+    require(table, "BuildVocabulary", column)
+    counted = is_kept(table)
+    if split:
+        names = optional(table, SPLIT if SPLIT in table.column_names else GIVEN, pa.string()).cast(pa.string())
+        counted &= np.asarray(pc.equal(names, split).fill_null(True))
+    table = only(table, column, *(["count", "first"] if column == "token" else []))
+    table = table if counted.all() else table.filter(counted)
+    tokens = one_array(table[column])
+    try:
+        if pa.types.is_nested(tokens.type):
+            table, tokens = (
+                with_column(table, column, pa.nulls(len(table))).take(pc.list_parent_indices(tokens)),
+                tokens.flatten(),
+            )
+        yield with_column(table, "token", tokens.cast(pa.large_string()))
+    except pa.ArrowException as error:
+        raise UsageError(f"BuildVocabulary cannot take the column {column!r} as tokens: {error}") from None
 
 
 def has_vocabulary(dataset: str, field: str) -> bool:

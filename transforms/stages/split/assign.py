@@ -14,6 +14,7 @@ from ...columns import (
     GIVEN,
     GROUP,
     OCCURRENCE,
+    SKIP,
     SPLIT,
     STRATUM,
     TIME,
@@ -23,12 +24,14 @@ from ...columns import (
     with_column,
 )
 from ...core.batch import INLINE, Batch, Parcel, Rows, Spool, as_table
+from ...core.inputs import is_kept
 from ...core.regroup import Each, PartitionBy
 from ...core.split_spec import TRAIN, SplitSpec
 from ...errors import UsageError
 from ...hashing import ranks
 from .by_time import count_newer, shares_since
 from .cutoffs import Cutoffs, FindCutoffs, Ranked
+from .equal_records import IdentifyRows
 from .events import with_occurrence
 
 _UNIT = "_unit"
@@ -39,19 +42,35 @@ class AssignSplits(beam.PTransform):
 
     A unit (a `_group`, else equal `_content`) is never divided; an event that NumberEvents has numbered is a unit of
     its own. An example with a `_given` split stays there, except that a requested `spec` divides the given `train`.
-    `stratify` keeps proportions within each `_stratum`.
+    `stratify` keeps proportions within each `_stratum`. An earlier `_split` counts as given, and rows that are left out
+    stay so. Tables without `_content` or `_group` are split by their values; `prepared` saves the steps for that.
     """
 
-    def __init__(self, spec: SplitSpec | str, *, seed: int = 0, stratify: bool = False, spool: Spool = INLINE) -> None:
+    def __init__(
+        self,
+        spec: SplitSpec | str,
+        *,
+        seed: int = 0,
+        stratify: bool = False,
+        spool: Spool = INLINE,
+        prepared: bool = False,
+    ) -> None:
         super().__init__()
         spec = SplitSpec.parse(spec) if isinstance(spec, str) else spec
         if "last" in spec.kinds and not stratify:
             raise UsageError("--split with last:N needs --stratify COLUMN, to say whose last examples are meant")
         self._splitter = _Splitter(spec, seed, stratify, spool)
+        self._prepared = prepared
+
+    def default_label(self) -> str:
+        return f"AssignSplits({self._splitter.spec})"
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
         splitter = self._splitter
         spec, spool = splitter.spec, splitter.spool
+        if not self._prepared:
+            needed = [STRATUM] * splitter.stratify + [TIME] * spec.uses_time
+            examples |= IdentifyRows("AssignSplits", (CONTENT, GROUP), needed, spool)
         if "last" in spec.kinds:
             examples |= PartitionBy(STRATUM, spool=spool)
         elif "count" in spec.kinds or (splitter.stratify and spec.kinds == {"fraction"}):
@@ -96,6 +115,10 @@ def settle_strata(table: pa.Table) -> pa.Table:
     return with_column(table, STRATUM, strata[best][np.searchsorted(units[best], units)])
 
 
+def _is_open(table: pa.Table, given: pa.Array) -> np.ndarray:
+    return is_kept(table) & np.asarray(given.is_null())
+
+
 def _units(table: pa.Table) -> np.ndarray:
     if GROUP in table.column_names:
         return numbers(table, GROUP)
@@ -120,10 +143,10 @@ class _Splitter:
         table = as_table(rows)
         given = self._given(table)
         names, codes = [], np.full(len(table), -1, np.int8)
-        if given.null_count:
+        if (is_open := _is_open(table, given)).any():
             names = self.spec.names
             shares = self._shares(self._open(table, given), cutoffs)
-            codes[given.is_null().to_numpy(zero_copy_only=False)] = np.where(shares < len(names), shares, -1)
+            codes[is_open] = np.where(shares < len(names), shares, -1)
         for name in given.drop_null().unique().to_pylist():
             if self.spec.requested and name in self.spec.names:
                 raise UsageError(
@@ -144,15 +167,20 @@ class _Splitter:
 
     def _given(self, table: pa.Table) -> pa.Array:
         """Null where the split is ours to choose."""
-        given = optional(table, GIVEN, pa.string())
+        given = optional(table, SPLIT if SPLIT in table.column_names else GIVEN, pa.string()).cast(pa.string())
+        if SKIP in table.column_names:
+            given = pc.if_else(is_kept(table), given, None)
         return pc.if_else(pc.equal(given, TRAIN), None, given) if self.spec.requested else given
 
     def _open(self, table: pa.Table, given: pa.Array) -> pa.Table:
-        return table if given.null_count == len(table) else table.filter(given.is_null())
+        is_open = _is_open(table, given)
+        return table if is_open.all() else table.filter(is_open)
 
     def _ranked(self, table: pa.Table) -> Ranked:
         strata = numbers(table, STRATUM) if self.stratify else np.zeros(len(table), np.uint64)
-        return strata, ranks(_units(table), self.seed, "split")
+        # An earlier split took the lowest ranks, so a second one needs an order of its own.
+        purpose = f"split {self.spec.names}" if SPLIT in table.column_names else "split"
+        return strata, ranks(_units(table), self.seed, purpose)
 
     def _shares(self, table: pa.Table, cutoffs: Sequence[Parcel[Cutoffs]]) -> np.ndarray:
         """The index in `spec.shares` for each row, or their number for the rest."""

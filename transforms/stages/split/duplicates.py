@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, LABEL, REPEATED, SOURCE, SPLIT, numbers, only, run_starts
+from ...columns import CONTENT, GIVEN, LABEL, REPEATED, SOURCE, SPLIT, numbers, only, optional, run_starts
 from ...core.batch import INLINE, Rows, Spool, as_table
 from ...core.escaping import name_text
+from ...core.inputs import with_derived, with_split
 from ...core.regroup import Each, Merge, PartitionBy
+from ...core.split_spec import TRAIN
 
 _SETS_SHOWN, _COPIES_SHOWN = 100, 10
 _COUNTS = ("sets", "extra_copies", "across_splits", "label_conflicts")
@@ -20,7 +22,7 @@ _SAMPLE_ROWS = 1024
 
 
 class FindDuplicates(beam.PTransform):
-    """Batches with `_split` -> one summary, as in report.json, or nothing if there are no examples."""
+    """Batches -> one summary, as in report.json, or nothing if there are no examples."""
 
     def __init__(self, spool: Spool = INLINE) -> None:
         super().__init__()
@@ -79,7 +81,10 @@ def merge_duplicates(parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _written(rows: Rows) -> pa.Table:
     """The examples that may have an equal. Where many have, one row stands for all that are alike."""
-    whole = as_table(rows)
+    whole = with_derived(as_table(rows), "FindDuplicates", CONTENT)
+    if SPLIT not in whole.column_names:
+        whole = whole.append_column(SPLIT, optional(whole, GIVEN, pa.string()).fill_null(TRAIN))
+    whole = with_split(whole, "FindDuplicates")
     table = only(whole, CONTENT, SPLIT, LABEL, SOURCE)
     if REPEATED in whole.column_names:
         table = table.filter(whole[REPEATED].fill_null(True))
@@ -88,5 +93,6 @@ def _written(rows: Rows) -> pa.Table:
     sample = np.sort(numbers(table, CONTENT)[:: len(table) // _SAMPLE_ROWS + 1])
     if SOURCE in table.column_names or run_starts(sample).all():
         return table
+    table = table.unify_dictionaries()
     tally = table.group_by(table.column_names, use_threads=False).aggregate([([], "count_all")])
     return tally.select(table.column_names).append_column(_COPIES, tally["count_all"])

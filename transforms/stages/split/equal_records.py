@@ -1,50 +1,71 @@
-"""Equal rows of a pipeline of your own, of which only the schema is known: events or copies."""
+"""Equal rows of a pipeline of your own: events or copies."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ...columns import EVENT
-from ...core.batch import INLINE, Spool
+from ...columns import CONTENT, ID, one_array
+from ...core.batch import INLINE, Rows, Spool, as_table
+from ...core.inputs import hash_values, is_text, own_columns, require, with_derived
 from ...core.regroup import Each
-from ...core.schema import Feature, Schema
-from ...errors import UsageError
 from .events import NumberEvents
 from .free_text import FindFreeText, mark_events
-
-_LONG_LIST = 256  # a fixed list of this many numbers is pixels or an embedding, and no part of a log
 
 
 class SeparateEqualRecords(beam.PTransform):
     """Batches whose equal rows share `_id` and `_content` -> the same with distinct ids, ready for AssignSplits.
 
-    Equal rows are copies if they hold free text, a picture, an array or a sequence. `free_text` names the features that
-    make rows copies; without it, the schema and the rows show them. A row's own `_event` of false always counts.
+    Equal rows are copies if they hold free text, or a list that is as much their own, such as a sentence's token ids.
+    `free_text` names the columns that make rows copies; without it, the rows show them. An `_event` of false stays.
     """
 
-    def __init__(self, schema: Schema, free_text: Sequence[str] | None = None, spool: Spool = INLINE) -> None:
+    def __init__(self, free_text: Sequence[str] | None = None, spool: Spool = INLINE) -> None:
         super().__init__()
-        self._texts = [feature.name for feature in schema if feature.dtype == "bytes" and not feature.shape]
-        self._named = [free_text] if isinstance(free_text, str) else free_text
-        for name in self._named or ():
-            if name not in self._texts:
-                raise UsageError(f"free_text names {name!r}, which is no feature that holds a single text")
-        self._are_copies, self._spool = free_text is None and any(map(_is_payload, schema)), spool
+        self._named, self._spool = free_text, spool
 
     def expand(self, rows: beam.PCollection) -> beam.PCollection:
         named, spool = self._named, self._spool
-        if self._are_copies:
-            rows |= "Mark" >> Each(lambda batch: [spool.extend(batch, {EVENT: pa.repeat(False, len(batch))})])
-        elif named is None and self._texts:
-            found = beam.pvalue.AsList(rows | FindFreeText(dict.fromkeys(self._texts, False)))
+        if named is None:
+            found = beam.pvalue.AsList(rows | FindFreeText(_candidates))
             rows |= "Mark" >> Each(lambda batch, names: [mark_events(batch, names[0], spool)], found)
         else:
-            rows |= "Mark" >> Each(lambda batch: [mark_events(batch, named or (), spool)])
+            rows |= "Mark" >> Each(lambda batch: [mark_events(batch, named, spool)])
         return rows | NumberEvents(spool, new_ids=True)
 
 
-def _is_payload(feature: Feature) -> bool:
-    is_long = feature.is_ragged or (math.prod(filter(None, feature.shape)) >= _LONG_LIST and not feature.vocabulary)
-    return is_long or feature.content in ("image", "mask", "array")
+class IdentifyRows(beam.PTransform):
+    """Tables -> tables. Those that have none of the columns `enough` get `_content` and `_id` from their values."""
+
+    def __init__(self, transform: str, enough: Sequence[str], needed: Sequence[str], spool: Spool = INLINE) -> None:
+        super().__init__()
+        self._transform, self._enough, self._needed, self._spool = transform, enough, needed, spool
+
+    def expand(self, tables: beam.PCollection) -> beam.PCollection:
+        transform, enough, needed, spool = self._transform, self._enough, self._needed, self._spool
+
+        def sort_out(rows: Rows) -> Iterator[Any]:
+            if len(table := as_table(rows)):
+                require(table, transform, *needed)
+                if set(enough) & set(table.column_names):
+                    yield beam.pvalue.TaggedOutput("ready", rows)
+                else:
+                    yield spool.revise(rows, lambda plain: with_derived(plain, transform, CONTENT, ID))
+
+        parts = tables | "Derive" >> Each(sort_out).with_outputs("ready", main="derived")
+        return (parts.ready, parts.derived | SeparateEqualRecords(spool=spool)) | beam.Flatten()
+
+
+def _candidates(table: pa.Table) -> Iterator[tuple[str, pa.Array, bool]]:
+    for name in own_columns(table):
+        column = one_array(table[name])
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if is_text(column.type):
+            yield name, column, False
+        elif pa.types.is_nested(column.type) and not pa.types.is_struct(column.type):
+            is_empty = np.asarray(pc.equal(pc.list_value_length(column).fill_null(0), 0))
+            yield name, pa.array(hash_values(column), mask=is_empty).cast(pa.string()), True

@@ -13,12 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import CONTENT, EVENT, GIVEN, GROUP, ID, OCCURRENCE, REPEATED, STRATUM, numbers, run_starts
+from ... import columns as col
+from ...columns import CONTENT, EVENT, ID, OCCURRENCE, REPEATED, numbers, one_array, run_starts
 from ...core.batch import INLINE, Batch, Rows, Spool, as_table, gather
+from ...core.inputs import hash_values, require
 from ...core.regroup import Each, PartitionBy, split_by_key
-from ...hashing import combine, hash_column
+from ...hashing import combine
 
 _BATCH, _CONTEXT, _COUNT, _BEFORE = "batch", "context", "count", "before"
+_STEERING = (col.GIVEN, col.SPLIT, col.SKIP, col.GROUP, col.STRATUM, col.TIME, col.NANOS, col.TIE)
 
 
 class NumberEvents(beam.PTransform):
@@ -35,10 +38,11 @@ class NumberEvents(beam.PTransform):
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
         spool, new_ids = self._spool, self._new_ids
         # Rows are numbered together only if these match too: a row of test.csv must move none of train.csv.
-        alike = (GIVEN, GROUP, STRATUM) if new_ids else (GIVEN,)
+        alike = _STEERING if new_ids else (col.GIVEN,)
 
         def name(table: pa.Table) -> int:
             """Batches may share a name only if they hold the same rows."""
+            require(table, "NumberEvents", ID, CONTENT)
             ids = numbers(table, ID)
             return (
                 int(combine(ids, numbers(table, CONTENT), _contexts(table, alike)).sum() if new_ids else ids.min())
@@ -47,8 +51,9 @@ class NumberEvents(beam.PTransform):
 
         def tally(rows: Rows) -> pa.Table:
             table = as_table(rows)
+            batch = name(table)
             counted = tally_contents(numbers(table, CONTENT), _contexts(table, alike))
-            return counted.append_column(_BATCH, pa.array(np.full(len(counted), name(table))))
+            return counted.append_column(_BATCH, pa.array(np.full(len(counted), batch)))
 
         def offsets(tallies: pa.Table) -> Iterator[tuple[int, tuple[bool, Batch]]]:
             repeats = count_earlier(tallies)
@@ -137,7 +142,8 @@ def _contexts(table: pa.Table, names: Iterable[str]) -> np.ndarray:
     contexts = np.zeros(len(table), np.uint64)
     for name in names:
         if name in table.column_names:
-            contexts = combine(contexts, hash_column(table[name]))
+            column = one_array(table[name])  # a null counts as no column, since batches may differ in that
+            contexts = np.where(np.asarray(column.is_valid()), combine(contexts, hash_values(column)), contexts)
     return contexts
 
 

@@ -4,7 +4,8 @@ A column holds free text if it is made of words, and its texts are their rows' o
 in a log is made of words too, but a few such texts serve many different rows: it is a category.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -23,6 +24,7 @@ _LEAST_WORDY = 0.25  # of the cells that are not empty
 _FEW_COPIES = 5  # rows for each text, on average
 _LEAST_TEXTS, _LEAST_OWN = 5, 0.8  # distinct texts: in all, and for each distinct row
 _SKETCH_SIZE = 4096
+Candidate = tuple[str, pa.Array, bool]
 
 
 class TextCounts(NamedTuple):
@@ -57,23 +59,29 @@ class TextCounts(NamedTuple):
 class FindFreeText(beam.PTransform):
     """Batches with `_content` -> one list of the columns that hold free text, or nothing if there are no batches.
 
-    `columns` says of each candidate whether it is declared as prose, so that even single words count.
+    `columns` says of each candidate whether it is declared as prose, so that even single words count. Where only the
+    tables tell, it is a function that gives a table's candidates as (name, cells, whether they are prose).
     """
 
-    def __init__(self, columns: Mapping[str, bool]) -> None:
+    def __init__(self, columns: Mapping[str, bool] | Callable[[pa.Table], Iterable[Candidate]]) -> None:
         super().__init__()
-        self._columns = dict(columns)
+        self._columns = columns
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
         columns = self._columns
 
-        def count(rows: Rows) -> Iterator[list[TextCounts]]:
+        def candidates(table: pa.Table) -> Iterable[Candidate]:
+            if callable(columns):
+                return columns(table)
+            return [(name, one_array(table[name]), is_prose) for name, is_prose in columns.items()]
+
+        def count(rows: Rows) -> Iterator[list[tuple[str, TextCounts]]]:
             table = as_table(rows)
             contents = numbers(table, CONTENT)
-            yield [TextCounts.of(one_array(table[name]), contents, is_prose) for name, is_prose in columns.items()]
+            yield [(name, TextCounts.of(cells, contents, is_prose)) for name, cells, is_prose in candidates(table)]
 
-        def judge(counts: list[TextCounts]) -> Iterator[list[str]]:
-            yield [name for name, found in zip(columns, counts, strict=True) if found.is_free_text]
+        def judge(counts: list[tuple[str, TextCounts]]) -> Iterator[list[str]]:
+            yield sorted(name for name, found in counts if found.is_free_text)
 
         return examples | "Count" >> Each(count) | Merge(_merge) | "Judge" >> Each(judge)
 
@@ -82,7 +90,8 @@ def mark_events(rows: Rows, free_text: Sequence[str], spool: Spool = INLINE) -> 
     """Adds `_free_text` and `_event`, which is false for a row with text in the columns `free_text`."""
     table, columns = as_table(rows), np.full(len(rows), -1, np.int32)
     for number, name in enumerate(free_text):
-        columns[_is_filled(one_array(table[name]))] = number
+        if name in table.column_names:
+            columns[_is_filled(one_array(table[name]))] = number
     is_event = (columns < 0) & np.asarray(optional(table, EVENT, pa.bool_()).fill_null(True))
     if not free_text:
         return spool.extend(rows, {EVENT: is_event})
@@ -96,15 +105,17 @@ def free_text_columns(table: pa.Table) -> set[str]:
     return {name for chunk in chunks for name in chunk.dictionary.to_pylist()}
 
 
-def _merge(parts: list[list[TextCounts]]) -> list[TextCounts]:
-    merged = parts[0]
-    for part in parts[1:]:
-        merged = [one | other for one, other in zip(merged, part, strict=True)]
-    return merged
+def _merge(parts: list[list[tuple[str, TextCounts]]]) -> list[tuple[str, TextCounts]]:
+    merged: dict[str, TextCounts] = {}
+    for name, counts in itertools.chain.from_iterable(parts):
+        merged[name] = merged[name] | counts if name in merged else counts
+    return list(merged.items())
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
-    return pc.binary_length(cells.cast(pa.binary())).fill_null(0).to_numpy() > 0
+    is_list = pa.types.is_nested(cells.type)
+    lengths = pc.list_value_length(cells) if is_list else pc.binary_length(cells.cast(pa.binary()))
+    return lengths.fill_null(0).to_numpy() > 0
 
 
 def _sketch(hashes: np.ndarray) -> np.ndarray:
