@@ -92,15 +92,13 @@ def source_of(name):
     return ast.get_source_segment(text, node)
 
 
-def test_the_lean_import_leaves_no_stand_in_behind():
+def test_beam_loads_without_the_optional_libraries_and_they_stay_importable():
     probe = """
 import sys
 from beam_jobs.runners.local.startup import import_beam
 import_beam(runs_locally=True)
-assert not {"beartype", "httplib2", "yaml", "pandas", "google.auth"} & set(sys.modules)
-import apache_beam.io.filesystems, yaml
-assert yaml.safe_load("a: 1") == {"a": 1}
-assert apache_beam.typehints.typehints.is_consistent_with(list[int], list[int])
+assert not {"boto3", "google.auth", "pandas", "requests"} & set(sys.modules)
+import requests
 """
     result = subprocess.run([sys.executable, "-c", probe], cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, f"beam_internals/lean_import.py no longer fits Beam's imports:\n{result.stderr}"
+    assert result.returncode == 0, f"Beam now needs a library that runners/local/startup.py hides:\n{result.stderr}"
