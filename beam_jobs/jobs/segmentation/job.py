@@ -2,13 +2,13 @@
 
 import dataclasses
 import operator
+from typing import cast
 
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms import columns as col
-from transforms import storage
 from transforms.blobs import read_blobs
 from transforms.core.batch import Parcel
 from transforms.core.contents import Contents
@@ -24,6 +24,8 @@ from transforms.kinds.masks.inputs import MaskInput, is_input, plan_masks
 from transforms.kinds.masks.pairing import PairMasks, reject_unpaired
 from transforms.kinds.masks.tree import write_tree
 from transforms.scan import Findings
+from transforms.stages.publish.side_copies import make_room_for_copies, write_copies
+from transforms.stages.workspace import Build
 from transforms.stages.write import ShardWriter
 
 from ...framework.file_job import FileJob, each_table
@@ -89,13 +91,19 @@ class SegmentationJob(FileJob[SegmentationOptions]):
         return col.with_column(table, col.ID, combine(col.numbers(table, col.ID), own["mask"].field("hash").to_numpy()))
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
-        def contents(totals: MaskTotals, found: Parcel[MaskInput]) -> list[Contents]:
-            return [found.value.layout.added_to(describe(totals, found.value.classes, self.options.tones))]
+        options = self.options
+
+        def contents(totals: MaskTotals, found: Parcel[MaskInput], build: Build) -> list[Contents]:
+            described = found.value.layout.added_to(describe(totals, found.value.classes, options.tones))
+            if options.report_path and not options.preview:
+                reports = {name: cast(bytes, described.files[name]) for name in STEP_REPORTS}
+                make_room_for_copies(build, reports, options.report_path, "--report-path")
+            return [described]
 
         totals = (
             examples | "Count" >> Each(lambda batch: [MaskTotals.of(batch.table)]) | "Total" >> Merge(MaskTotals.merge)
         )
-        return totals | "Describe" >> Each(contents, beam.pvalue.AsSingleton(run.context))
+        return totals | "Describe" >> Each(contents, *map(beam.pvalue.AsSingleton, (run.context, run.start)))
 
     def encode(self, examples: pa.Table, contents: Contents) -> Columns:
         columns = {name: examples[name] for name in ("height", "width", "key")}
@@ -107,5 +115,4 @@ class SegmentationJob(FileJob[SegmentationOptions]):
     def finish(self) -> None:
         options = self.options
         if options.report_path and not options.preview:
-            for name in STEP_REPORTS:
-                storage.write(storage.join(options.report_path, name), storage.read(storage.join(options.output, name)))
+            write_copies(options.output, STEP_REPORTS, options.report_path, "--report-path")
