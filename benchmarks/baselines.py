@@ -7,7 +7,7 @@
   beam    the textbook pipeline: one element per record into WriteToTFRecord, on every core
   tfds    a TensorFlow Datasets builder (captchas, photos, photos256, pages)
   tft     tf.Transform vocabularies over the joined rows (movielens)
-  arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens)
+  arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens, jsonl, parquet)
 
 WORKLOAD is a name from workloads.py. `photos256` resizes `photos` to 256x256 JPEGs of quality 90.
 `captchas+decode` and `photos+decode` also decode each file to prove that it is whole.
@@ -287,9 +287,46 @@ def in_tft(style, workload, root, out):
 
 
 def in_arrow(style, workload, root, out):
+    from tfx_bsl.coders import example_coder
+
+    rows, batch_of = ratings_in_arrow(root) if workload == "movielens" else events_in_arrow(workload, root)
+    order = np.random.default_rng(0).permutation(rows)
+
+    def write(worker):
+        with tf().io.TFRecordWriter(f"{out}/part-{worker}") as writer:
+            for start in range(worker * 20_000, len(order), CORES * 20_000):
+                for record in example_coder.RecordBatchToExamples(batch_of(order[start : start + 20_000])):
+                    writer.write(record)
+
+    tf()
+    run_all([multiprocessing.Process(target=write, args=(i,)) for i in range(CORES)])
+
+
+def events_in_arrow(workload, root):
+    import pyarrow as pa
+    import pyarrow.json
+    import pyarrow.parquet
+
+    read = pa.json.read_json if workload == "jsonl" else pa.parquet.read_table
+    table = read(f"{root}/events.{workload}").flatten()
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    for name in ("user", "geo.country"):
+        columns[name] = columns[name].dictionary_encode().indices.cast(pa.int64())
+    columns["rating"] = columns["rating"].cast(pa.float32())
+    columns["vector"] = columns["vector"].cast(pa.list_(pa.float32()))
+
+    def batch_of(rows):
+        offsets = np.arange(len(rows) + 1, dtype=np.int32)
+        picked = {name: column.take(rows) for name, column in columns.items()}
+        lists = {name: pa.ListArray.from_arrays(offsets, c) for name, c in picked.items() if not c.type.num_fields}
+        return pa.record_batch(picked | lists)
+
+    return len(table), batch_of
+
+
+def ratings_in_arrow(root):
     import pyarrow as pa
     import pyarrow.csv
-    from tfx_bsl.coders import example_coder
 
     names = ["user_id", "a", "movie_id", "b", "rating", "c", "timestamp"]
     read, parse = pa.csv.ReadOptions(column_names=names, use_threads=False), pa.csv.ParseOptions(delimiter=":")
@@ -304,20 +341,16 @@ def in_arrow(style, workload, root, out):
             floats = isinstance(first, tuple)
             values = [row[name][0] if floats else np.ravel(row[name]) for row in side.values()]
             sides[name] = key, position, pa.array(values, pa.list_(pa.float32() if floats else pa.int64()))
-    order = np.random.default_rng(0).permutation(len(table))
 
-    def write(worker):
-        with tf().io.TFRecordWriter(f"{out}/part-{worker}") as writer:
-            for start in range(worker * 20_000, len(order), CORES * 20_000):
-                picked = {name: column[order[start : start + 20_000]] for name, column in own.items()}
-                offsets = np.arange(len(picked["rating"]) + 1, dtype=np.int32)
-                batch = {name: pa.ListArray.from_arrays(offsets, column) for name, column in picked.items()}
-                batch |= {name: column.take(at[picked[key]]) for name, (key, at, column) in sides.items()}
-                for record in example_coder.RecordBatchToExamples(pa.record_batch(batch)):
-                    writer.write(record)
+    def batch_of(rows):
+        picked = {name: column[rows] for name, column in own.items()}
+        offsets = np.arange(len(rows) + 1, dtype=np.int32)
+        batch = {name: pa.ListArray.from_arrays(offsets, column) for name, column in picked.items()}
+        return pa.record_batch(
+            batch | {name: column.take(at[picked[key]]) for name, (key, at, column) in sides.items()}
+        )
 
-    tf()
-    run_all([multiprocessing.Process(target=write, args=(i,)) for i in range(CORES)])
+    return len(table), batch_of
 
 
 if __name__ == "__main__":

@@ -44,6 +44,8 @@ WORKLOADS = {
     "webpages": Workload("webpages", "webpages", 3, ("pool", "script", "beam")),
     "movielens1m": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft"), 0.1),
     "movielens": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft")),
+    "jsonl": Workload("jsonl", "tables", 2, ("arrow",)),
+    "parquet": Workload("parquet", "tables", 2, ("arrow",)),
 }
 _ONE_FOR_EACH_INPUT = ("captchas+decode", "photos+decode", "pages", "camvid", "webpages", "movielens")
 Trials = dict[str, Trial]
@@ -199,6 +201,8 @@ class Suites:
     def _workload(self, name: str, times: float = 1) -> Trial:
         workload = WORKLOADS[name]
         folder = self.inputs.workload(workload.source, workload.scale * self.scale * times)
+        if workload.job == "tables":
+            return self._job(workload.job, folder, f"--config={folder / 'config.json'}")
         if name != "webpages":
             return self._job(workload.job, folder)
         files = [f"--vectors={folder / 'vectors.txt'}", f"--directory={folder / 'dmoz.json'}"]

@@ -2,7 +2,7 @@
 
     python benchmarks/workloads.py NAME FOLDER [--scale 1.0] [--seed 0] [--data FOLDER]
 
-Needs numpy, pillow and opencv-python-headless. Full size is the size of the real data set.
+Needs numpy, pillow, pyarrow and opencv-python-headless. Full size is the size of the real data set.
 """
 
 import argparse
@@ -135,8 +135,57 @@ def webpages(rng, out, scale):
     (out / "dmoz.json").write_text(json.dumps(directory))
 
 
+def events(rng, scale):
+    """3 million events with two token columns, one of them nested, a list of ids and an embedding, in parts."""
+    import pyarrow as pa
+
+    for _ in range(12):
+        rows = max(10, int(250_000 * scale))
+        ends = np.append(0, np.cumsum(rng.integers(0, 10, rows)))
+        countries = np.array([a + b for a in string.ascii_uppercase[:10] for b in string.ascii_uppercase[:10]])
+        columns = {
+            "user": np.char.add("u", rng.integers(100_000, size=rows).astype(str)),
+            "item_id": rng.integers(1_000_000, size=rows),
+            "rating": rng.integers(1, 11, rows) / 2,
+            "time": rng.integers(1_600_000_000, 1_700_000_000, rows),
+            "geo": pa.StructArray.from_arrays([pa.array(rng.choice(countries, rows))], ["country"]),
+            "seen": pa.ListArray.from_arrays(ends, rng.integers(1_000_000, size=ends[-1])),
+            "vector": pa.ListArray.from_arrays(np.arange(rows + 1) * 8, rng.normal(size=rows * 8).round(4)),
+        }
+        yield pa.table(columns)
+
+
+def write_events_config(out, name):
+    fields = [
+        {"column": "user", "type": "embedding"},
+        {"column": "item_id", "type": "id"},
+        {"column": "rating", "type": "float"},
+        {"column": "time", "type": "timestamp"},
+        {"column": "geo.country", "type": "embedding"},
+        {"column": "seen", "type": "int", "list": True},
+        {"column": "vector", "type": "float", "list": {"length": 8}},
+    ]
+    config = {"main": "events", "tables": {"events": {"file": name, "fields": fields}}}
+    (out / "config.json").write_text(json.dumps(config))
+
+
+def jsonl(rng, out, scale):
+    with open(out / "events.jsonl", "w") as file:
+        for part in events(rng, scale):
+            file.writelines(json.dumps(row) + "\n" for row in part.to_pylist())
+    write_events_config(out, "*.jsonl")
+
+
+def parquet(rng, out, scale):
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pa.concat_tables(events(rng, scale)), out / "events.parquet")
+    write_events_config(out, "*.parquet")
+
+
 if __name__ == "__main__":
-    builders = {f.__name__: f for f in (captchas, photos, pages, camvid, movielens, webpages)}
+    builders = {f.__name__: f for f in (captchas, photos, pages, camvid, movielens, webpages, jsonl, parquet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=builders)
     parser.add_argument("folder", type=Path)

@@ -53,5 +53,12 @@ def _command(config: str, place: str) -> str:
 def _yaml(config: dict[str, Any], remarks: list[str]) -> str:
     import yaml
 
+    class Dumper(yaml.SafeDumper):
+        def represent_dict(self, mapping: dict[str, Any]) -> yaml.Node:  # type: ignore[override]
+            """A field takes one line, and a file's settings one each."""
+            is_field = "type" in mapping and ("column" in mapping or "pos" in mapping)
+            return self.represent_mapping("tag:yaml.org,2002:map", mapping, flow_style=is_field)
+
+    Dumper.add_representer(dict, Dumper.represent_dict)
     comments = _HEADING + "".join(f"# {remark}\n" for remark in remarks)
-    return comments + yaml.safe_dump(config, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120)
+    return comments + yaml.dump(config, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=200)

@@ -91,6 +91,8 @@ def test_the_error_shows_each_reason_and_the_side_row(build, tmp_path):
     with pytest.raises(DataError) as raised:
         build("tables", None, config=put_config(tmp_path / "in", config))
     assert "was rejected (z.csv, line 3: n: 'many' is not a number)" in str(raised.value)
+    assert "unknown_key" in str(raised.value)
+    assert "z.csv, line 3: not_a_number" in str(raised.value)
 
 
 def test_labels_that_one_split_spells_in_its_own_way(drafted, tmp_path):

@@ -17,6 +17,7 @@ import pytest
 import yaml
 
 from tests.support import put
+from transforms import storage
 from transforms.errors import DataError, UsageError
 from transforms.formats.delimited import blocks
 from transforms.kinds.tables.config_parser import parse_config
@@ -33,7 +34,8 @@ def read(folder, config=None):
     """(the main table's parsed rows, [(line, reason)]), by a fresh draft unless there is a config."""
     config = config or yaml.safe_load(yaml.safe_dump(tables.draft_config(str(folder)).config, sort_keys=False))
     keys = [os.fsencode(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()]
-    listed = [{"root": 0, "key": key, "_source": key, "path": bytes(folder) + b"/" + key, "stamp": 0} for key in keys]
+    listed = [{"root": 0, "key": key, "_source": key, "path": bytes(folder) + b"/" + key} for key in keys]
+    listed = [file | {"stamp": storage.stat(os.fsdecode(file["path"])).stamp} for file in listed]
     table_set = load_table_set(parse_config(config, "draft"), pa.Table.from_pylist(listed))
     rows, bad = [], []
     for table, file, _ in (entry for entry in table_set.entries if not entry.table.joined_on):

@@ -18,7 +18,7 @@ from .config import Table
 from .number_lists import hash_lists
 from .rows import nanos_column, parse_rows
 from .sides import drop_unjoined
-from .sources import Piece, cut, read_cells
+from .sources import Piece, TableFile, cut, pinned, read_cells
 from .table_set import TableSet
 
 _TASK = pa.schema(
@@ -51,7 +51,7 @@ def cut_tasks(group: Mapping[int, int], table_set: TableSet, pieces: int | None 
     tasks, size = [], 0
     for number, stamp in group.items():
         table, file, source = table_set.entries[number]
-        for index, piece in enumerate(itertools.islice(cut(table.files, file), pieces)):
+        for index, piece in enumerate(_pinned_pieces(table, file, stamp, pieces)):
             task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
             tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
             if (size := size + piece.length) >= BLOCK_BYTES // 2:
@@ -61,10 +61,23 @@ def cut_tasks(group: Mapping[int, int], table_set: TableSet, pieces: int | None 
         yield pa.Table.from_pylist(tasks, _TASK)
 
 
+def _pinned_pieces(table: Table, file: TableFile, stamp: int, most: int | None) -> Iterator[Piece]:
+    with pinned({file.path: stamp}):
+        yield from itertools.islice(cut(table.files, file), most)
+
+
 def scan_tasks(
     tasks: pa.Table, table_set: TableSet, findings: Findings, split_by: Mapping[str, str], limit: int | None = None
 ) -> pa.Table | None:
     """`split_by` names the field behind `_group`, `_stratum`, `_time` or `_tie`. `limit` cuts each block short."""
+    files = zip(tasks["entry"].to_pylist(), tasks["stamp"].to_pylist(), strict=True)
+    with pinned({table_set.entries[number].file.path: stamp for number, stamp in files}):
+        return _scan(tasks, table_set, findings, split_by, limit)
+
+
+def _scan(
+    tasks: pa.Table, table_set: TableSet, findings: Findings, split_by: Mapping[str, str], limit: int | None
+) -> pa.Table | None:
     scanned, exact_times = [], [split_by[TIME]] if TIME in split_by else []
     for task in tasks.to_pylist():
         if task["is_first"]:  # every worker has the side tables, but their faults count once

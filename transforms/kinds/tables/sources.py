@@ -1,14 +1,15 @@
 """A table's file, in any format: its columns, its pieces for workers, and its cells."""
 
+import contextlib
 import dataclasses
 import urllib.parse
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from ... import storage
-from ...blobs import changed
+from ...blobs import changed, check_unchanged
 from ...errors import DataError, UsageError
 from ...formats import json_lines, parquet
 from ...formats.delimited.blocks import Block, TextFile, check_width, read_blocks
@@ -59,6 +60,15 @@ class Piece(NamedTuple):
     length: int
     line: int  # for Parquet, the row
     data: bytes | None = None  # where they cannot be read from `start`, as in a gzip file
+
+
+@contextlib.contextmanager
+def pinned(stamps: Mapping[str, int]) -> Iterator[None]:
+    """Around the reading of listed files. If one was replaced meanwhile, that is the error, not what it caused."""
+    try:
+        yield
+    finally:
+        check_unchanged(list(stamps), list(stamps.values()))
 
 
 def open_format(path: str, spec: FileSpec, encoding: str | None) -> tuple[TableFile, str | None]:

@@ -16,7 +16,7 @@ from .config import Config, Table
 from .given import given_splits
 from .notation import FirstCells, first_cells, with_notation
 from .sides import Side, load_side
-from .sources import TableFile, check_keys_occur, open_table_file
+from .sources import TableFile, check_keys_occur, open_table_file, pinned
 
 _LINE_BITS = 32
 _READS_AT_ONCE = 8
@@ -85,8 +85,9 @@ def load_table_set(config: Config, listing: pa.Table, encoding: str | None = Non
         path = os.fsdecode(listed["path"])
         if listed["stamp"] == UNREADABLE.stamp:
             raise DataError(f"{path} is a broken link, or no regular file that we may read")
-        file = open_table_file(table, path, encoding)
-        return file, first_cells(table, file)
+        with pinned({path: listed["stamp"]}):
+            file = open_table_file(table, path, encoding)
+            return file, first_cells(table, file)
 
     entries = []
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:  # an object store takes long over each file's first rows
@@ -96,7 +97,8 @@ def load_table_set(config: Config, listing: pa.Table, encoding: str | None = Non
             check_keys_occur(table, found)
             settled = with_notation(table, found, samples)
             entries += [ListedFile(table, file, row[SOURCE]) for file, row in zip(settled, listed, strict=True)]
-    sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
+    with pinned({os.fsdecode(file["path"]): file["stamp"] for table, file in chosen if table.joined_on}):
+        sides = [load_side(table, [entry.file for entry in entries if entry.table is table]) for table in config.sides]
     return TableSet(config, entries, sides, given)
 
 

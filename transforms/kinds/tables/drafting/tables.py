@@ -17,6 +17,7 @@ from ..config import Column
 from ..config_fields import feature_name
 from ..given import given_splits, split_hints, stem
 from ..numbers import to_integers
+from ..table_set import matches
 from .fields import draft_decimal, draft_fields, field_name
 from .files import Found, describe_others, find_files, is_surely_a_table, shortest_names
 from .sampling import Sample, Sampled, joined, sample_file
@@ -66,9 +67,15 @@ def draft_config(place: str, encoding: str | None = None) -> Draft:
         ] * join.is_left
     if joins:
         drafted[main_name]["join"] = joins
-    left_out |= dict.fromkeys(sorted(empty), "it has no rows")
+    names = [name for table in drafted.values() for name in _file_names(table["file"])]
+    left_out |= {file: "it has no rows" for file in sorted(empty) if not any(matches(name, file) for name in names)}
     reasons = [f"Left out {name!r}: {why}." for name, why in left_out.items()]
     return Draft({"main": main_name, "tables": drafted}, reasons + list(dict.fromkeys(remarks)))
+
+
+def _file_names(file: dict[str, Any]) -> list[str]:
+    given = [file["name"]] if "name" in file else file["splits"].values()
+    return [name for names in given for name in ([names] if isinstance(names, str) else names)]
 
 
 def _sample_all(found: Found, encoding: str | None, left_out: dict[str, str]) -> tuple[list[Sample], set[str]]:
@@ -182,10 +189,8 @@ def _describe(
                 del table.columns[column]
                 remarks.append(f"Left out the column {column!r}: it gives the splits.")
     else:
-        file = {
-            "name": shortest_names(table.files, everything - set(table.files)),
-            "splits": False if is_main else None,
-        }
+        file = {"name": shortest_names(table.files, everything - set(table.files))}
+        file |= {"splits": False} if is_main and len(table.files) > 1 else {}
     kind = table.settings["type"]
     decimal = draft_decimal(table, remarks)
     file |= table.settings
