@@ -72,6 +72,14 @@ def test_nested_fields_are_named_by_their_paths(tmp_path):
     assert read(tmp_path, parquet(counts))[0] == [{"m.key": ["a"], "m.value": ["1"]}, {"m.key": [], "m.value": []}]
 
 
+@pytest.mark.parametrize("batch_bytes", [1, 100, 700])
+def test_halved_row_groups_give_each_row_once(tmp_path, monkeypatch, batch_bytes):
+    monkeypatch.setattr("transforms.formats.parquet._BATCH_BYTES", batch_bytes)
+    pyarrow.parquet.write_table(pa.table({"n": range(1, 203)}), tmp_path / "t", row_group_size=101)
+    table = read_table(str(tmp_path / "t"))
+    assert list(map(int, table.columns[0].to_pylist())) == table.lines.tolist() == list(range(1, 203))
+
+
 def test_each_bad_json_line_is_one_bad_row(tmp_path):
     lines = ['{"a": 1}', '{"a": ', "null", '{"a": 1, "a": 2}', '{"a": "\\udc00"}', '{"a": ' + "[" * 9000, '{"a": 2}']
     assert read(tmp_path, "\n".join(lines)) == ([{"a": "1"}, {"a": "2"}], [(line, "bad_json") for line in range(2, 7)])

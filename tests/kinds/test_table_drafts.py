@@ -171,6 +171,7 @@ def test_a_key_of_a_single_late_json_row_is_a_column(tmp_path, monkeypatch):
         ("city\nNew York\nSan Jose\n", [["New York"], ["San Jose"]]),
         ("0,1,2\n0.5,1,2\n", [[0.5, 1, 2]]),
         ("country,2019,2020\nChad,1,2\nPeru,3,4\n", [["Chad", 1, 2], ["Peru", 3, 4]]),
+        ("a,b,\n1,2,\n", [[1, 2]]),
         ("?,1\n2,3\n4,5\n", [[-1, 1], [2, 3], [4, 5]]),
         (",a\n0,x\n1,y\n", [[0, "x"], [1, "y"]]),
     ],

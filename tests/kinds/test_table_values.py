@@ -11,6 +11,7 @@ import pytest
 from transforms.core import key_index
 from transforms.core.key_index import KeyIndex
 from transforms.kinds.tables.config import Field, Tokenizer
+from transforms.kinds.tables.number_lists import hash_lists
 from transforms.kinds.tables.numbers import shown_marks, to_floats, to_integers
 from transforms.kinds.tables.times import detect_layout, to_seconds
 from transforms.kinds.tables.tokens import tokenize
@@ -135,7 +136,7 @@ def test_tokens_equal_pythons(by, plain, seed):
     assert [flat[a:b].to_pylist() for a, b in itertools.pairwise(offsets)] == list(map(plain, cells[seed:]))
 
 
-@pytest.mark.parametrize("spell", [int, lambda number: number * 10**16, str])
+@pytest.mark.parametrize("spell", [int, lambda number: number * 10**16, str, *(f"{{:é>{n}}}".format for n in (9, 30))])
 @pytest.mark.parametrize("few", [0, 1000])
 def test_key_index_equals_a_dict(monkeypatch, spell, few):
     monkeypatch.setattr(key_index, "_FEW_KEYS", few)
@@ -144,6 +145,15 @@ def test_key_index_equals_a_dict(monkeypatch, spell, few):
     values = [None, *(spell(rng.randrange(-900, 900)) for _ in range(2000))]
     positions = {key: position for position, key in enumerate(keys) if key is not None}
     assert KeyIndex(pa.array(keys)).positions(pa.array(values)).tolist() == [positions.get(v, -1) for v in values]
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.float32()])
+def test_a_lists_hash_rests_on_its_numbers_alone(kind):
+    rng = random.Random(0)
+    lists = [tuple(rng.choices([0, 1, -1], k=rng.randrange(4))) for _ in range(500)]
+    whole = hash_lists(pa.array(lists, pa.list_(kind))).tolist()
+    assert len(set(zip(lists, whole, strict=True))) == len(set(lists)) == len(set(whole))
+    assert hash_lists(pa.array(lists, pa.list_(kind))[77:]).tolist() == whole[77:]
 
 
 def test_integers_match_only_their_own_spelling():

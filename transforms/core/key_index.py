@@ -5,8 +5,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from ..hashing import mix
+
 _FEW_KEYS = 20_000
 _DENSE_SPAN = 1 << 22
+_SHORT_BYTES = 40
+_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 
 
 class KeyIndex:
@@ -20,6 +24,8 @@ class KeyIndex:
         present = np.flatnonzero(keys.is_valid().to_numpy(zero_copy_only=False))
         if not len(present) or (self._is_text and len(keys) <= _FEW_KEYS):
             return
+        longest = pc.max(pc.binary_length(keys)).as_py() if self._is_text else 0
+        self._words = -(-longest // 8) if longest <= _SHORT_BYTES else 0
         numbers = self._numbers(keys)[present]
         self._least, span = int(numbers.min()), int(numbers.max()) - int(numbers.min()) + 1
         if not self._is_text and span <= max(_DENSE_SPAN, 2 * len(keys)):
@@ -50,8 +56,23 @@ class KeyIndex:
     def _numbers(self, values: pa.Array) -> np.ndarray:
         if not self._is_text:
             return np.asarray(values.fill_null(0), np.int64)
+        if self._words:
+            return _short_text_hashes(values.fill_null("").cast(pa.large_binary()), self._words)
         hashes, step = np.empty(len(values), np.uint64), 1 << 14
         for start in range(0, len(values), step):
             texts = np.asarray(values[start : start + step].fill_null("").cast(pa.large_binary()))
             hashes[start : start + step] = np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64, len(texts))
         return hashes
+
+
+def _short_text_hashes(texts: pa.Array, words: int) -> np.ndarray:
+    """Hashes the length and the first `words` times eight bytes of all the texts at once."""
+    offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    data = np.zeros(offsets[-1] - offsets[0] + 8 * words, np.uint8)
+    data[: -8 * words] = np.frombuffer(texts.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
+    at_each_byte = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
+    starts, lengths = offsets[:-1] - offsets[0], np.diff(offsets)
+    hashes = lengths.astype(np.uint64) << np.uint64(56)
+    for skipped in range(0, 8 * words, 8):
+        hashes = mix(hashes ^ (at_each_byte[starts + skipped] & _MASKS.take(lengths - skipped, mode="clip")))
+    return hashes

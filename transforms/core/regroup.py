@@ -180,11 +180,14 @@ class _Deal(_LightDoFn):
 
     def process(self, element: Any, *sides: Any) -> Iterator[tuple[int, Batch]]:
         table, keys = self._keyed(element, *sides)
-        if len(table):
-            self._pending.append((table, keys))
-            self._bytes += table.nbytes
-        if self._bytes >= _BUFFER_BYTES:
-            yield from self._deal()
+        # A large table goes in slices: they shuffle faster, and their copies reuse the memory of the last.
+        size = table.nbytes
+        step = max(1, -(-len(table) // max(1, size // _BUFFER_BYTES)))
+        for start in range(0, len(table), step):
+            self._pending.append((table.slice(start, step), keys[start : start + step]))
+            self._bytes += size * min(step, len(table) - start) // len(table)
+            if self._bytes >= _BUFFER_BYTES:
+                yield from self._deal()
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from map(GlobalWindows.windowed_value, self._deal())

@@ -14,12 +14,17 @@ from .nested import Path, leaf, leaves
 
 _BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 32 << 20
+_FEW_GROUPS = 8
 
 
 class RowGroup(NamedTuple):
+    """A row group, or a part of one."""
+
     number: int
     size: int  # in bytes, unpacked
-    first_row: int  # from 1
+    first_row: int  # in the file, from 1
+    rows: int
+    skipped: int = 0  # rows of the group before this part
 
 
 def is_parquet(path: str) -> bool:
@@ -35,13 +40,20 @@ def columns_of(path: str) -> list[tuple[Path, pa.DataType]]:
 
 
 def row_groups(path: str) -> list[RowGroup]:
-    """Those that have rows."""
+    """Those that have rows. A file's few large groups are halved, so that they can be shared out evenly.
+
+    Smaller parts would not pay: to reach a part, the rows before it have to be decoded.
+    """
     groups, row = [], 1
     with _opened(path) as parquet:
         for number, group in enumerate(map(parquet.metadata.row_group, range(parquet.num_row_groups))):
             # A column of few distinct values takes far less room in the file than it will in memory.
             size = max(1, group.total_byte_size, 4 * group.num_rows * group.num_columns)
-            groups += [RowGroup(number, size, row)] * bool(group.num_rows)
+            half = group.num_rows // 2 if size > _BATCH_BYTES and parquet.num_row_groups < _FEW_GROUPS else 0
+            for skipped, rows in ((0, half), (half, group.num_rows - half)):
+                groups += (
+                    [RowGroup(number, size * rows // group.num_rows, row + skipped, rows, skipped)] if rows else []
+                )
             row += group.num_rows
     return groups
 
@@ -49,15 +61,18 @@ def row_groups(path: str) -> list[RowGroup]:
 def read_row_group(path: str, group: RowGroup, wanted: Mapping[int, Path]) -> Iterator[Cells]:
     """The columns keep their types. A row's number stands for its line."""
     with _opened(path) as parquet:
-        row, names = group.first_row, list({name: None for name, *_ in wanted.values()})
-        rows = parquet.metadata.row_group(group.number).num_rows
-        batch_rows = max(1, min(_BATCH_ROWS, rows * _BATCH_BYTES // group.size))
-        for batch in parquet.iter_batches(batch_rows, [group.number], names, use_threads=False):
+        start, names = -group.skipped, list({name: None for name, *_ in wanted.values()})
+        batch_rows = max(1, min(_BATCH_ROWS, group.rows * _BATCH_BYTES // group.size))
+        for whole in parquet.iter_batches(batch_rows, [group.number], names, use_threads=False):
+            batch, row = whole[max(0, -start) : group.rows - start], group.first_row + max(0, start)
+            start += len(whole)
             if twice := [name for name in names if batch.schema.get_field_index(name) < 0]:
                 raise DataError(f"{path} has several columns named {twice[0]!r}")
             columns = {at: leaf(batch[inner[0]], inner[1:]) for at, inner in wanted.items()}
-            yield Cells(np.arange(row, row + len(batch)), columns, [])
-            row += len(batch)
+            if len(batch):
+                yield Cells(np.arange(row, row + len(batch)), columns, [])
+            if start >= group.rows:
+                break
 
 
 @contextlib.contextmanager

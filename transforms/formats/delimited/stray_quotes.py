@@ -32,8 +32,9 @@ def check_no_rows_are_swallowed(path: str, data: bytes, first_line: int, rows: n
 
 def line_starts(data: bytes) -> np.ndarray:
     octets = np.frombuffer(data, np.uint8)
-    is_end = (octets == LF) | (octets == CR)
-    is_end[:-1] &= (octets[:-1] != CR) | (octets[1:] != LF)
+    is_end = octets == LF
+    if CR in data:
+        is_end[:-1] |= (octets[:-1] == CR) & ~is_end[1:]
     return np.append(0, np.flatnonzero(is_end[:-1]) + 1)
 
 

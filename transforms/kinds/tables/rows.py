@@ -37,7 +37,7 @@ def item_type(field: Field) -> pa.DataType:
 
 
 def value_type(field: Field) -> pa.DataType:
-    return pa.list_(item_type(field)) if field.number_list else item_type(field)
+    return pa.list_(item_type(field), field.number_list.length or -1) if field.number_list else item_type(field)
 
 
 def missing_value(field: Field) -> Any:

@@ -12,6 +12,7 @@ from ...columns import CONTENT, GIVEN, ID, NANOS, SOURCE, TIE, TIME, one_array
 from ...core.batch import concat
 from ...formats.delimited.blocks import BLOCK_BYTES
 from ...formats.delimited.cells import BadRow
+from ...formats.nested import is_list
 from ...hashing import combine, hash_column
 from ...scan import Findings
 from .config import Table
@@ -21,11 +22,12 @@ from .sides import drop_unjoined
 from .sources import Piece, TableFile, cut, pinned, read_cells
 from .table_set import TableSet
 
+_JSON_BULK = 14  # JSON repeats its keys in every row, so it takes more bytes to make a batch worth its calls
 _TASK = pa.schema(
     {
         "key": pa.binary(),
         SOURCE: pa.binary(),
-        **dict.fromkeys(("size", "stamp", "entry", "start", "length", "line"), pa.int64()),
+        **dict.fromkeys(("size", "stamp", "entry", "start", "length", "line", "rows", "skipped"), pa.int64()),
         "data": pa.binary(),
         "is_first": pa.bool_(),
     }
@@ -54,7 +56,7 @@ def cut_tasks(group: Mapping[int, int], table_set: TableSet, pieces: int | None 
         for index, piece in enumerate(_pinned_pieces(table, file, stamp, pieces)):
             task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
             tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
-            if (size := size + piece.length) >= BLOCK_BYTES // 2:
+            if (size := size + piece.length // (_JSON_BULK if file.is_json else 1)) >= BLOCK_BYTES // 2:
                 yield pa.Table.from_pylist(tasks, _TASK)
                 tasks, size = [], 0
     if tasks:
@@ -126,7 +128,7 @@ def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Integers that are equal where the values are."""
     if column.type == pa.string():
         return hash_column(column)
-    if pa.types.is_list(column.type):
+    if is_list(column.type):
         return hash_lists(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
     numbers = column.to_numpy()
     return numbers.view(np.uint64) if column.type == pa.int64() else (numbers + np.float32(0)).view(np.uint32)

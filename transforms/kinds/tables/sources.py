@@ -59,6 +59,8 @@ class Piece(NamedTuple):
     start: int  # for Parquet, the group's number
     length: int
     line: int  # for Parquet, the row
+    rows: int = 0  # for Parquet, as in RowGroup
+    skipped: int = 0
     data: bytes | None = None  # where they cannot be read from `start`, as in a gzip file
 
 
@@ -157,7 +159,7 @@ def cut(spec: FileSpec, file: TableFile) -> Iterator[Piece]:
             read_blocks(file.text, file.dialect, spec.quoted) if file.dialect else json_lines.line_blocks(file.text)
         )
         seekable = file.text.seekable
-        pieces = (Piece(offset, len(data), line, None if seekable else data) for offset, line, data in blocks)
+        pieces = (Piece(offset, len(data), line, data=None if seekable else data) for offset, line, data in blocks)
     elif not file.is_empty:
         pieces = (Piece(*group) for group in parquet.row_groups(file.path))
     pieces = iter(pieces)
@@ -187,7 +189,7 @@ def _read_own_cells(spec: FileSpec, file: TableFile, piece: Piece) -> Iterator[C
     if file.text:
         yield json_lines.parse_lines(file.text, read_block(file, piece), paths, file.numeric)
     else:
-        yield from parquet.read_row_group(file.path, parquet.RowGroup(*piece[:3]), paths)
+        yield from parquet.read_row_group(file.path, parquet.RowGroup(*piece[:5]), paths)
 
 
 def _with_late_keys(file: TableFile, names: list[str]) -> TableFile:

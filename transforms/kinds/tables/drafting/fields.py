@@ -68,6 +68,8 @@ def draft_fields(
             remarks.append(f"{column!r} has numbers with more digits than a 32-bit float holds; they are rounded.")
         if field.pop("is_unclear", False):
             remarks.append(f"The dates of {column!r} can be read in two ways; give it a `format`, such as '%d/%m/%Y'.")
+        if field.pop("is_serial", False):
+            remarks.append(f"{column!r} may hold a spreadsheet's day numbers. To get times, save it as dates.")
         fields.append(place | field)
     _make_names_unique(fields)
     return fields

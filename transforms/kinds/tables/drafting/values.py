@@ -85,7 +85,7 @@ def draft_time(values: Values, stored_as: pa.DataType) -> dict[str, Any] | None:
 
 
 def draft_number(name: str, values: Values, stored_as: pa.DataType, decimal: str) -> dict[str, Any] | None:
-    """Beside the field's keys, `is_signed` says that a value is negative."""
+    """Beside the field's keys, `is_signed` says that a value is negative, and `is_serial` that they may be dates."""
     is_float = pa.types.is_floating(stored_as)
     if not len(values.distinct):
         return {"type": "float"} if is_float else {"type": "int"} if pa.types.is_integer(stored_as) else None
@@ -106,6 +106,8 @@ def draft_number(name: str, values: Values, stored_as: pa.DataType, decimal: str
         to_doubles(values.distinct, decimal, {}).fill_null(0.5)
     )  # one that is unclear may be a fraction
     field = _number_type(name, values, numbers, is_plain, stored_as in (pa.float16(), pa.float32()))
+    if re.search(r"(?i)date|day|time|when", name) and 20_000 <= numbers.min() <= numbers.max() <= 60_000:
+        field["is_serial"] = True
     return field | ({"currency": sign} if sign else {}) | {"is_signed": bool((numbers < 0).any())}
 
 
