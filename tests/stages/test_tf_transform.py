@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import subprocess
 import sys
@@ -17,7 +18,10 @@ from transforms.errors import UsageError
 SERVE = """
 import json, sys, tensorflow as tf, tensorflow_transform as tft
 output, raw = tft.TFTransformOutput(sys.argv[1]), json.load(sys.stdin)
-inputs = {name: tf.constant(raw[name], spec.dtype) for name, spec in output.raw_feature_spec().items()}
+def tensor(values, spec):
+    is_list = isinstance(spec, tf.io.VarLenFeature)
+    return tf.ragged.constant(values, spec.dtype).to_sparse() if is_list else tf.constant(values, spec.dtype)
+inputs = {name: tensor(raw[name], spec) for name, spec in output.raw_feature_spec().items()}
 features = output.transform_features_layer()(inputs)
 assert all(output.vocabulary_size_by_name(name) == size for name, size in raw["sizes"].items())
 def rows(x):
@@ -45,7 +49,8 @@ def check_served(output, raw, key):
     served = json.loads(python("-c", SERVE, output, input=json.dumps(raw | {"sizes": sizes})))
     rows = [dict(zip(served, values, strict=True)) for values in zip(*served.values(), strict=True)]
     written = json.loads(json.dumps(read_examples(output), default=bytes.decode))
-    assert sorted(rows, key=key) == sorted(written, key=key)
+    as_text = [[json.dumps(row, sort_keys=True) for row in sorted(own, key=key)] for own in (rows, written)]
+    assert as_text[0] == as_text[1]  # as text, NaN equals NaN
 
 
 @pytest.mark.slow
@@ -67,6 +72,12 @@ def test_the_export_gives_the_ids_of_the_records(tmp_path):
         "word": {"type": "embedding", "regex": {"pattern": r"\W*([\w|]*)"}},
         "bucket": {"type": "hash", "buckets": 97},
         "buckets": {"type": "hash", "buckets": 2**40, "dict": {"delimiter": "|"}},
+        "filled": {"type": "embedding", "missing": {"reserved": "none"}},
+        "tidied": {
+            "type": "embedding",
+            "dict": {"delimiter": "|", "trim": "^]é0", "map": {"a": "b", "b": "", "rare": "c"}},
+        },
+        "hashed": {"type": "hash", "buckets": 97, "missing": "none", "dict": {"trim": "123", "map": {"rare": "x"}}},
         "empty": {"type": "embedding", "dict": {"min_count": 99, "unknown": False}},
     }
     fields = [{"pos": 0, "name": "id", "type": "id", "index": "index"}, {"pos": 0, "name": "x", "type": "float"}]
@@ -77,6 +88,43 @@ def test_the_export_gives_the_ids_of_the_records(tmp_path):
     assert result.returncode == 0, result.stderr[-1500:]
     numbers = list(range(len(cells)))
     check_served(output, dict.fromkeys(kinds, cells) | {"id": numbers, "x": numbers}, lambda row: row["id"])
+
+
+@pytest.mark.slow
+def test_the_export_fills_missing_numbers_and_follows_a_left_join(tmp_path):
+    kinds = {
+        "count": ({"type": "int", "missing": 0, "index": "count_index"}, [7, None, -3]),
+        "marked": ({"type": "int", "missing": {"reserved": -1}}, [None, 2**40, 0]),
+        "price": ({"type": "float", "missing": 0.1}, [1.5, None, math.inf]),
+        "size": ({"type": "float", "missing": "nan"}, [None, 2.5, 0.0]),
+        "when": ({"type": "timestamp", "missing": "1970-01-02", "unit": "s"}, [10**9, 5, None]),
+        "seen": ({"type": "int", "list": True, "missing": 9}, [[], [1, None], [3]]),
+        "vector": ({"type": "float", "list": {"length": 2}, "missing": 0}, [[0.5, None], None, [1.0, 2.0]]),
+        "shop": ({"type": "int", "missing": {"reserved": -1}}, [1, 404, None]),
+    }
+    rows = [{"id": n} | {name: values[n % 3] for name, (_, values) in kinds.items()} for n in range(30)]
+    fields = [{"column": "id", "type": "id"}, *({"column": name, **kind} for name, (kind, _) in kinds.items())]
+    config = one_table(fields, "rows.jsonl", join={"shops": {"field": "shop", "how": "left"}})
+    side = [{"column": "key", "type": "id", "index": "shop_index"}, {"column": "city", "type": "embedding"}]
+    side += [{"column": "staff", "type": "int", "missing": 0}, {"column": "motto", "type": "text", "missing": "none"}]
+    config["tables"]["shops"] = {"file": "shops.csv", "fields": side}
+    put(tmp_path / "in/rows.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    put(tmp_path / "in/shops.csv", "key,city,staff,motto\n1,Oslo,4,Hello\n")
+    result = cli(
+        "tables", "--config", put_config(tmp_path / "in", config), "--output", tmp_path / "out", "--export-transform"
+    )
+    assert result.returncode == 0, result.stderr[-1500:]
+
+    def served(value, gap):
+        return [served(item, gap) for item in value] if isinstance(value, list) else gap if value is None else value
+
+    raw = {
+        name: served(values, math.nan if kind["type"] == "float" else -(2**63)) * 10
+        for name, (kind, values) in kinds.items()
+    }
+    raw |= {"id": list(range(30)), "vector": [[0.5, math.nan], [math.nan] * 2, [1, 2]] * 10}
+    raw |= {"city": ["Oslo", "", ""] * 10, "staff": [4, -(2**63), -(2**63)] * 10, "motto": ["Hello", "", ""] * 10}
+    check_served(tmp_path / "out", raw, lambda row: row["id"])
 
 
 @pytest.mark.real_data

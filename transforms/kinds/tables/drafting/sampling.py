@@ -74,11 +74,11 @@ def sample_file(folder: str, name: str, encoding: str | None, budget: int) -> Sa
             sample.columns[column] = joined([_as_sampled(part.columns[at]) for part in parts])
         except pa.ArrowException:
             sample.unreadable[column] = f"its type, {parts[0].columns[at].type}, holds neither text nor numbers"
-    for at, (cells, _) in list(sample.columns.items()):
-        is_unnamed = isinstance(at, int) and file.header and not keys[at] and cells.type == pa.string()
+    for column, (cells, _) in list(sample.columns.items()):
+        is_unnamed = isinstance(column, int) and file.header and not keys[column] and cells.type == pa.string()
         if is_unnamed and not pc.max(pc.binary_length(cells)).as_py():  # as a delimiter at each line's end leaves
-            del sample.columns[at]
-            sample.unreadable[at] = "it has neither a name nor a value"
+            del sample.columns[column]
+            sample.unreadable[column] = "it has neither a name nor a value"
     for column, value in partition_values(name).items():
         if name_key(column) not in uses:
             sample.columns[column] = Sampled(pa.repeat(value, rows), pa.string())
