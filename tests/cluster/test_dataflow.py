@@ -146,10 +146,10 @@ def install(tmp_path_factory):
     """Puts a wheel and what it asks for, and nothing else, into a new venv."""
 
     def run(wheel):
-        venv, uv = tmp_path_factory.mktemp("venv"), cached("airflow/bin/uv")
+        venv = tmp_path_factory.mktemp("venv")
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-        offline = ["--quiet", "--no-index", "--find-links", cached("wheels"), "--compile-bytecode"]
-        subprocess.run([uv, "pip", "install", "--python", venv, *offline, wheel], check=True)
+        offline = ["--quiet", "--no-index", "--find-links", cached("packages"), "--compile-bytecode"]
+        subprocess.run([sys.executable, "-m", "uv", "pip", "install", "--python", venv, *offline, wheel], check=True)
         return str(venv / "bin/python")
 
     return run
