@@ -17,6 +17,7 @@ from ...formats.images.tones import Losses, Tones
 
 _REASON, _LOSSES = "converted", "losses"
 _NO_LOSSES = Losses()
+_COLLECTION = 10  # images
 
 
 def conversion_columns(reasons: Sequence[str | None], losses: Iterable[Losses | None]) -> dict[str, pa.Array]:
@@ -92,7 +93,9 @@ class Conversions(NamedTuple):
         )
 
     def _check_bits(self, can_keep: bool) -> None:
-        if self.having["faint"] * 2 > self.having["bits_used"]:
+        # One odd file in a collection says nothing about a camera, and is only named in the summary.
+        is_lone = self.having["faint"] == 1 and self.images >= _COLLECTION
+        if self.having["faint"] * 2 > self.having["bits_used"] and not is_lone:
             cause = f"{self._some('faint')} use little of their 16 bits, and would lose their contrast at 8 bits."
         elif self.having["blank_by_bits"]:
             cause = f"{self._some('blank_by_bits')} use so little of their 16 bits that they would be blank at 8 bits."

@@ -58,14 +58,15 @@ def greys_of(colours: np.ndarray) -> np.ndarray | None:
 def runs(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The pixel and the length of each run. Several channels are packed into one number, 0xAARRGGBB."""
     channels, flat = pixels.shape[2] if pixels.ndim == 3 else 1, pixels.ravel()
-    ends = np.append(np.flatnonzero(flat[channels:] != flat[:-channels]), len(flat) - 1) // channels
+    ends = np.append(np.flatnonzero(flat[channels:] != flat[:-channels]), len(flat) - 1)
     if channels == 1:
         return flat[ends], np.diff(ends, prepend=-1)
-    ends = ends[np.append(ends[1:] != ends[:-1], True)]  # a change of colour shows in up to four channels
+    ends = ends.astype(np.uint32) // np.uint32(channels)
+    ends = ends.compress(np.append(ends[1:] != ends[:-1], True)).astype(np.intp)  # a change shows in several channels
     weights = {2: [GREY, 1 << 24], 3: [1 << 16, 1 << 8, 1], 4: [1 << 16, 1 << 8, 1, 1 << 24]}[channels]
-    packed = np.zeros(len(ends), np.uint32)
+    packed, starts = np.zeros(len(ends), np.uint32), ends * channels
     for channel, weight in enumerate(weights):
-        packed += flat[channel:].take(ends * channels) * np.uint32(weight)
+        packed += flat[channel:].take(starts) * np.uint32(weight)
     return packed, np.diff(ends, prepend=-1)
 
 
