@@ -12,7 +12,7 @@ from zlib_ng import zlib_ng
 
 from ...errors import Unusable
 from . import exif
-from .memory import require_memory
+from .memory import loading_library, require_memory
 from .sizing import check_decodable
 from .source import Source
 from .tones import USUAL, Tones
@@ -84,26 +84,39 @@ class Png(Source):
         return self._samples
 
     def _unfiltered(self) -> np.ndarray:
-        # The decoders get a file that is known to be sound, without metadata, and with nothing left to inflate.
-        palette = {b"PLTE": self._palette, b"tRNS": self._clear} if self._palette else {}
-        plain = _file(self._content(b"IHDR"), deflate.zlib_compress(self._filtered_rows(), 0), palette)
+        # The decoders get a file that is known to be sound, and has no metadata.
+        rows, header = self._filtered_rows(), self._content(b"IHDR")
         if self.depth == 8 and self.kind in _KORNIA_MODES and not self._interlace:
-            require_memory(len(plain))  # kornia-rs panics, and may hang, if it cannot allocate its result
-            import kornia_rs
-
-            samples = kornia_rs.io.decode_image_png_u8(plain, (self.height, self.width), _KORNIA_MODES[self.kind])
-            samples = samples[..., 0] if self.kind == GREY else samples
+            # Long runs, as in a mask, are inflated a second time faster than they are copied.
+            has_long_runs = len(self.data) * 16 < len(rows)
+            plain = _file(header, self._content(b"IDAT") if has_long_runs else deflate.zlib_compress(rows, 0), {})
+            samples = self._unfiltered_by_kornia(plain, len(rows))
         else:
             from . import opencv
 
-            if (samples := opencv.decode(plain, self.width * self.height)) is None:
+            palette = {b"PLTE": self._palette, b"tRNS": self._clear} if self._palette else {}
+            decoded = opencv.decode(_file(header, deflate.zlib_compress(rows, 0), palette), self.width * self.height)
+            if decoded is None:
                 raise Unusable("corrupt", "the PNG's pixel data is damaged")
-            samples = samples[..., 2:] if self.kind == GREY_ALPHA else samples
+            samples = decoded[..., 2:] if self.kind == GREY_ALPHA else decoded
         if not self._clear or self._palette:
             return samples
         full, most = np.iinfo(samples.dtype).max, (1 << self.depth) - 1
         key = (np.frombuffer(self._clear, ">u2") & most) * (full // most)
         return np.dstack([samples, (np.atleast_3d(samples) != key).any(axis=2) * samples.dtype.type(full)])
+
+    def _unfiltered_by_kornia(self, file: bytes, size: int) -> np.ndarray:
+        with loading_library():
+            import kornia_rs
+
+        require_memory(size)  # kornia-rs panics, and may hang, if it cannot allocate its result
+        try:
+            samples = kornia_rs.io.decode_image_png_u8(file, (self.height, self.width), _KORNIA_MODES[self.kind])
+        except MemoryError:
+            raise
+        except Exception as error:  # its only type of error
+            raise Unusable("corrupt", f"the PNG's pixel data is damaged ({error})") from None
+        return samples[..., 0] if self.kind == GREY else samples
 
     def _passes(self) -> list[tuple[int, int]]:
         """For each pass that has pixels: the bytes of a row with its filter, and the number of rows."""
