@@ -47,6 +47,7 @@ def test_a_narrow_band_of_high_values_is_faint_too(tmp_path):
     assert advice("images", tmp_path / "in", tmp_path, "lose their contrast")[0] == {"bits": "keep"}
 
 
+@pytest.mark.slow
 def test_one_dark_image_is_scaled_like_the_others(build, tmp_path):
     images = deep_images(tmp_path / "in", 65_535) | deep_images(tmp_path / "in", 4095, names=["b/dark.png"])
     assert_same(stored(build("images", tmp_path / "in")), {k: v >> 8 for k, v in images.items()})
@@ -56,6 +57,7 @@ def test_one_dark_image_is_scaled_like_the_others(build, tmp_path):
     advice("images", tmp_path / "in", tmp_path, r"b/black.png\) use so little")
 
 
+@pytest.mark.slow
 def test_kept_bits_reach_every_reader(build, tmp_path):
     import tensorflow_datasets as tfds
 
@@ -79,6 +81,7 @@ def test_kept_bits_reach_every_reader(build, tmp_path):
     assert next(iter(load(output, "train", image_size=(4, 4))))["image"].numpy().max() > 255
 
 
+@pytest.mark.slow
 def test_pages_and_segmentation_take_bits(build, tmp_path):
     images = deep_images(tmp_path / "in", 1023, names=["doc.1.tif"])
     scaled, _ = advice("pages", tmp_path / "in", tmp_path, "use little")

@@ -69,6 +69,7 @@ def test_lossy_masks_are_cut_at_half_brightness(pairs, check, suffix):
     assert report["two_level_masks"] == {"masks": 2, "threshold": 128, "changed_pixels": changed}
 
 
+@pytest.mark.slow
 def test_soft_edges_are_cut_with_a_class_file_too(pairs, check, tmp_path):
     masks = [Image.fromarray(ids * 255).filter(ImageFilter.GaussianBlur(1.5)) for ids in OBJECTS]
     class_file = put(tmp_path / "classes.txt", "ship,255\nsea,0")
@@ -81,6 +82,7 @@ def test_soft_masks_among_ids_stop(pairs, check, tmp_path):
     check(source, [disc(0), rings(1)], ["0", "1", "2"], **white)
 
 
+@pytest.mark.slow
 def test_a_threshold_cuts_every_mask(pairs, check):
     source = pairs([through_jpeg(np.dstack([ids * 200, ids * 0, ids * 0])) for ids in [disc(0) * 0 + 1, disc(0) * 0]])
     check(source, [disc(0) * 0 + 1, disc(0) * 0], ["0", "1"], mask_threshold=100)
@@ -99,6 +101,7 @@ def test_a_listed_value_is_the_grey_that_a_palette_shows(pairs, check, tmp_path)
     check(source, [disc(0), disc(5)], ["background", "object"], class_file=put(tmp_path / "c.txt", TWO_CLASSES))
 
 
+@pytest.mark.slow
 def test_optimised_grey_palettes_stop(pairs, check, tmp_path):
     source = pairs([paletted(disc(0), [0, 7]), paletted(disc(1), [0, 26])])
     [greys] = advice("segmentation", source, tmp_path, "palettes disagree")
