@@ -25,6 +25,7 @@ from .hashing import digest
 from .stages.listing import UNREADABLE, hash_buckets
 from .stages.rejects import DENIED, REJECT_COLUMNS, Ledger
 from .storage import Span
+from .storage.base import DamagedFile
 
 TASK_BYTES = 16 << 20
 _TASK_FILES = 6000  # a little more than a batch of the listing has, so that one of small files stays whole
@@ -62,6 +63,8 @@ def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
             yield data
         elif isinstance(data, PermissionError):
             yield Unusable("unreadable", DENIED)
+        elif isinstance(data, DamagedFile):
+            yield Unusable("corrupt", str(data.strerror))
         else:
             raise changed(path)
 

@@ -55,10 +55,10 @@ def run_in_process(
 
     from ..runners.execute import execute, preview
 
-    instance = (registry.job_type(job) if isinstance(job, str) else job)(options)
+    job_type = registry.job_type(job) if isinstance(job, str) else job
     if options.preview:
-        return preview(instance).report
-    outcome = execute(instance, beam_flags, may_fork=may_fork)
+        return preview(job_type, options).report
+    outcome = execute(job_type, options, beam_flags, may_fork=may_fork)
     return outcome.report or {"job_id": outcome.job_id}
 
 

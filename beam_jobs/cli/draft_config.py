@@ -3,11 +3,13 @@
 import posixpath
 import shlex
 import sys
+import tempfile
 from typing import Any
 
 from transforms import storage
 from transforms.core.escaping import printable
 from transforms.errors import UsageError
+from transforms.storage.archives.mounts import Mounts
 
 from ..framework.options import path
 from ..runners.local.startup import import_beam
@@ -29,9 +31,13 @@ def main(arguments: list[str]) -> None:
         raise UsageError(f"{options.output} exists already; choose another --output")
 
     import_beam(runs_locally=True)  # the config's modules import Beam, which is slow and noisy if left to itself
+    from transforms.kinds.tables.drafting.files import may_be_a_table
     from transforms.kinds.tables.drafting.tables import draft_config
 
-    config, remarks = draft_config(options.input, options.encoding)
+    with tempfile.TemporaryDirectory(prefix="shardwright-archives-") as work, Mounts(work) as mounts:
+        place = mounts.resolve(options.input)
+        mounts.show_as_folders(place, mounts.find_archives(place, may_be_a_table))
+        config, remarks = draft_config(place, options.encoding)
     remarks = [printable(remark) for remark in remarks]
     is_json = bool(options.output and options.output.lower().endswith(".json"))
     shown = remarks if is_json else remarks[:_REMARKS_PRINTED]  # JSON has no comments to hold the rest

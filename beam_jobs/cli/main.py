@@ -52,12 +52,12 @@ def run_job(name: str, arguments: Sequence[str], job_type: "type[Job] | None" = 
     from ..runners.execute import execute, preview
     from . import console
 
-    job = (job_type or registry.job_type(name))(options)
+    chosen = job_type or registry.job_type(name)
     if options.preview:
-        print(console.preview(*preview(job)))
+        print(console.preview(*preview(chosen, options)))
     else:
         with console.Progress() as progress:
-            outcome = execute(job, beam_flags, progress, may_fork=job_type is None)
+            outcome = execute(chosen, options, beam_flags, progress, may_fork=job_type is None)
         print(console.summary(outcome))
 
 

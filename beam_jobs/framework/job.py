@@ -64,6 +64,10 @@ class Job(abc.ABC, Generic[OptionsT]):
         """Whether a file is input. A change to such a file outdates the data set; all others are ignored."""
         return True
 
+    def is_example(self, path: str) -> bool:
+        """Whether a file holds examples, unlike a label file. The archives in a folder are read only if none does."""
+        return self.wants(path)
+
     def explain_no_input(self, ignored: int) -> str:
         """The error for when `wants` took no file, and passed over `ignored`."""
         others = f" ({ignored:,} other files were ignored)" if ignored else ""

@@ -16,8 +16,10 @@ from transforms.errors import ShardwrightError, UsageError
 from transforms.stages.workspace import Workspace
 from transforms.storage.lease import CLUSTER_SECONDS, LOCAL_SECONDS, Lease
 
-from ..framework.graph import build_graph
+from ..framework.archive_inputs import ArchiveInputs, archive_inputs
+from ..framework.graph import _check_old_rejects, build_graph
 from ..framework.job import Job
+from ..framework.options import Options
 from ..framework.preview import Preview, preview_graph, read_preview
 from .failures import explained_failures
 
@@ -29,9 +31,42 @@ class Outcome(NamedTuple):
     job_id: str | None = None
 
 
-def execute(job: Job, beam_flags: Sequence[str], listener: Listener | None = None, may_fork: bool = False) -> Outcome:
+def execute(
+    job_type: type[Job],
+    options: Options,
+    beam_flags: Sequence[str],
+    listener: Listener | None = None,
+    may_fork: bool = False,
+) -> Outcome:
+    if storage.is_local(options.output):  # before an archive's index is saved there
+        _check_output(options.output)
+    with archive_inputs(job_type, options) as inputs:
+        check_paths(inputs.job)
+        if outcome := _unchanged_archives(inputs):
+            return outcome
+        inputs.open_inner_archives()
+        outcome = _run(inputs.job, beam_flags, listener, may_fork)
+        inputs.keeps_work = outcome.report is None
+        return outcome
+
+
+def _unchanged_archives(inputs: ArchiveInputs) -> Outcome | None:
+    """The graph tells an up-to-date output by listing the input, which would mean reading whole tar files."""
+    job, workspace = inputs.job, Workspace(inputs.job.options.output)
+    if job.options.overwrite or job.options.no_wait or not (fingerprint := inputs.fingerprint()):
+        return None
+    run = workspace.last_run()
+    if (run.get("archives") or {}).get("fingerprint") != fingerprint or not workspace.whole_manifest(run):
+        return None
+    if storage.is_folder(workspace.work()):  # another run is at work, or has left some to finish
+        return None
+    _check_old_rejects(job)
+    job.finish()
+    return Outcome(workspace.output, storage.read_json(workspace.path(REPORT)), was_up_to_date=True)
+
+
+def _run(job: Job, beam_flags: Sequence[str], listener: Listener | None, may_fork: bool) -> Outcome:
     options = job.options
-    check_paths(job)
     earlier_run: str | None = None
     seconds = LOCAL_SECONDS if options.runs_locally else CLUSTER_SECONDS
     workspace = Workspace.for_writing(options.output, Lease(options.output, seconds))
@@ -73,12 +108,17 @@ def _leave(workspace: Workspace) -> None:
         workspace.leave()
 
 
-def preview(job: Job) -> Preview:
+def preview(job_type: type[Job], options: Options) -> Preview:
     """Runs the job on a sample, in this process and in a temporary folder."""
     from .local.runner import run_locally
 
-    check_paths(job)
-    with tempfile.TemporaryDirectory(prefix="shardwright-preview-") as folder, explained_failures():
+    with (
+        archive_inputs(job_type, options) as inputs,
+        tempfile.TemporaryDirectory(prefix="shardwright-preview-") as folder,
+        explained_failures(),
+    ):
+        check_paths(job := inputs.job)
+        inputs.open_inner_archives()
         run_locally(lambda pipeline: preview_graph(pipeline, job, folder), workers=1)
         return read_preview(job, folder)
 
@@ -93,6 +133,10 @@ def check_paths(job: Job) -> None:
             raise UsageError("--output must not be the input folder itself; a folder inside it will do")
         if inner.startswith(outer) and _holds_input(job, output):
             raise UsageError(f"--output {output} holds input files, which would be left out; choose a new folder")
+    _check_output(output)
+
+
+def _check_output(output: str) -> None:
     if output and storage.stat(output):
         raise UsageError(f"--output must be a folder, but {output} is a file")
 

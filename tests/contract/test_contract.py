@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from beam_jobs.jobs import registry
 from tests.support import cli, read_json, read_rejects, run_job, shard_paths, snapshot
+from tests.support.archives import pack
 from tests.support.cases import CASES, as_flags
 from transforms.errors import DataError
 
@@ -78,6 +79,13 @@ def test_an_unchanged_rerun_does_nothing(built):
 def test_replayed_bundles_change_nothing(built, tmp_path):
     run_job(built.job, **built.options, output=tmp_path, workers=1, direct_runner_bundle_repeat=1)
     assert snapshot(tmp_path) == snapshot(built.output)
+
+
+def test_same_bytes_from_an_archive(built, tmp_path):
+    suffix, top = [(".zip", "data"), (".tar.gz", ""), (".zip", ""), (".tar", "data")][list(CASES).index(built.job) % 4]
+    archive = pack(built.options["input"], tmp_path / f"{'download' if top else 'data'}{suffix}", top)
+    run_job(built.job, **built.options | {"input": archive}, output=tmp_path / "output", workers=1)
+    assert snapshot(tmp_path / "output") == snapshot(built.output)
 
 
 def test_same_bytes_with_more_workers_from_another_place(built, tmp_path, monkeypatch):

@@ -5,8 +5,10 @@ unusable input, so its options allow one reject.
 """
 
 import json
+import shutil
 
 from tests.support import put, put_images, put_mask
+from tests.support.archives import pack
 
 
 def images(folder):
@@ -73,6 +75,9 @@ def webpages(folder):
             pages.append({"id": n, "url": f"http://{kind}{n}.example", "html": f"<p>a {kind} {n}", "relatives": links})
         put(folder / kind / "0.json", json.dumps(pages))
     put(folder / "Arts/more.jsonl", '{"id": 99, "url": "http://cut.example/", "html": "<p>a\n')
+    for kind, suffix in (("Arts", ".tar.gz"), ("Sports", ".zip")):  # so that every runner and store meets archives
+        pack(folder / kind, folder / f"{kind}{suffix}", top="")
+        shutil.rmtree(folder / kind)
     vectors = put(folder / "vectors.txt", "a 1 2 3\nb 4 5 6\narts 7 8 9\n")
     return {"input": folder, "vectors": vectors, "html_len": 4, "max_relatives": 3, "max_rejects": 1}
 

@@ -16,3 +16,7 @@ OPEN_TAGS = 10_000  # in the part of a page that is parsed
 VECTOR_BYTES = 8 << 30  # word vectors as float32; each worker machine holds them once
 VECTOR_DIMENSION = 16_384
 DIRECTORY_BYTES = 1 << 30
+EXPANSION = 200  # an archive may unpack to this many times its size,
+EXPANSION_BYTES = 1 << 30  # or to this much if that is more,
+INNER_EXPANSION_BYTES = 16 << 20  # or, inside another archive, to this much
+ARCHIVE_MEMBERS = 20_000_000

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.transforms.window import GlobalWindows
 
+from .. import storage
 from ..columns import numbers, run_starts
 from .batch import INLINE, Batch, Rows, Spool, as_table, concat, gather
 
@@ -133,6 +134,7 @@ class _LightDoFn(beam.DoFn):
 class _Call(_LightDoFn):
     def __init__(self, function: Callable[..., Iterable[Any]]) -> None:
         self._function = function
+        self._archives = storage.mounted()  # a worker mounts them as it unpickles this
 
     def process(self, element: Any, *sides: Any) -> Iterator[Any]:
         yield from self._function(element, *sides)

@@ -20,14 +20,14 @@ from ..core.regroup import Each, Merge, Spread, split_by_key
 from ..dataset.manifest import MANIFEST, read_own
 from ..hashing import combine, hash_each
 from ..storage import Folder, Stat
+from ..storage.base import CLUTTER, is_clutter
 from ..storage.objects import ObjectStore
 
 _BATCH_FILES = 5000
 _PENDING_FILES = 500_000
 _SERIAL_ENTRIES = 50_000
 _WALKS = 256  # at most, from one folder
-_CLUTTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
-_CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(_CLUTTER)))})$"
+_CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(CLUTTER)))})$"
 _IMAGE_KEY = r"\.(jpe?g|png|gif|bmp|tiff?|webp)$"
 _STAT = ("size", "stamp")
 UNREADABLE = Stat(0, -1)  # a broken link, a pipe, a file that we may not look at
@@ -173,7 +173,7 @@ class _Lister:
                         keys += [place.key + name for name in page.files] if place.key else page.files
                         stats += page.stats or ()
                     for name in page.folders:
-                        below = _Place(f"{place.key}{name}/", (*place.above, here), place.hidden or _is_clutter(name))
+                        below = _Place(f"{place.key}{name}/", (*place.above, here), place.hidden or is_clutter(name))
                         (places if to_the_bottom else later).append(below)
                     if len(keys) >= _PENDING_FILES:
                         yield from self._batches(work.root, base, keys, stats)
@@ -219,7 +219,7 @@ class _Lister:
         if keys:
             raw = os.fsencode("\0".join(keys)).split(b"\0")
             files = pa.table({"key": pa.array(raw, pa.binary())})
-            files = _with_stats(files, stats) if stats else files
+            files = _with_stats(files, stats) if len(stats) == len(keys) else files  # archives give none
             shares = split_by_key(files, hash_buckets(raw, -(-len(keys) // _BATCH_FILES)))
             yield from (_Names(root, base, batch) for batch in self.spool.batches(list(shares.values())))
 
@@ -250,7 +250,3 @@ def _leads_back(folder: str, above: Sequence[str]) -> bool:
 def _with_stats(files: pa.Table, stats: Sequence[tuple[int, int]]) -> pa.Table:
     columns = np.fromiter(itertools.chain.from_iterable(stats), np.int64, 2 * len(stats)).reshape(-1, 2).T
     return pa.table([files["key"], *columns], ["key", *_STAT])
-
-
-def _is_clutter(name: str) -> bool:
-    return name[0] == "." or name.lower() in _CLUTTER

@@ -1,4 +1,4 @@
-"""Files by literal path, on a disk or in an object store.
+"""Files by literal path, on a disk, in an object store, or in an archive.
 
 Beam's FileSystems is not used: it expands `[1]` and `*` in names, and builds a client for each call.
 """
@@ -9,15 +9,19 @@ import json
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import UsageError
 from .base import Folder, Read, Span, Stat, Store
 from .local import LocalStore
 
+if TYPE_CHECKING:
+    from .archives.store import ArchiveStore
+
 __all__ = ["Folder", "Span", "Stat", "Store"]
 
 _LOCAL = LocalStore()
+_archives: "ArchiveStore | None" = None
 EXTRAS = {"gs": "gcp", "s3": "aws"}  # by scheme: the extra of ours that has its client
 
 
@@ -30,7 +34,21 @@ def is_path(value: object) -> bool:
     return isinstance(value, str) and (value.startswith("/") or not is_local(value))
 
 
+def mount(archives: "ArchiveStore | None") -> None:
+    """From now on, this process reads the paths that `archives` covers from there."""
+    global _archives
+    _archives = archives
+
+
+def mounted() -> "ArchiveStore | None":
+    return _archives
+
+
 def store_for(path: str) -> Store:
+    return _archives if _archives and _archives.covers(path) else real_store_for(path)
+
+
+def real_store_for(path: str) -> Store:
     if is_local(path):
         return _LOCAL
     scheme = path.partition("://")[0]
@@ -110,6 +128,8 @@ def read_many(
     """`Store.read_many` for paths in any mix of stores."""
     expected: Sequence[int | None] = stamps or [None] * len(paths)
     spans = zip(paths, offsets, lengths, expected, strict=True)
+    if _archives and any(map(_archives.covers, paths)):
+        return _archives.read_many(spans)
     if is_local("\0".join(paths)):
         return _LOCAL.read_many(spans)
     stores = [store_for(path) for path in paths]

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import BinaryIO, NamedTuple
 
+CLUTTER = frozenset({"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "lost+found"})
+
 
 class Stat(NamedTuple):
     size: int
@@ -34,11 +36,26 @@ def replaced(path: str) -> FileNotFoundError:
     return FileNotFoundError(errno.ENOENT, "Changed while it was in use", path)
 
 
+class DamagedFile(OSError):
+    """A member of an archive fails its check."""
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, or was left by an operating system."""
+    return name[0] == "." or name.lower() in CLUTTER
+
+
 class Store(abc.ABC):
     """Paths are literal, never patterns. Lasting failures are raised as the matching OSError."""
 
     @abc.abstractmethod
     def list_folder(self, path: str) -> Iterator[Folder]: ...
+
+    def entries(self, path: str) -> Iterator[tuple[str, bool]]:
+        """Each name in a folder, and whether it is a subfolder, for a caller that may need only the first few."""
+        for page in self.list_folder(path):
+            yield from ((name, False) for name in page.files)
+            yield from ((name, True) for name in page.folders)
 
     @abc.abstractmethod
     def is_folder(self, path: str) -> bool: ...
@@ -72,8 +89,8 @@ class Store(abc.ABC):
     def read_many(self, reads: Iterable[Read]) -> Iterator[bytes | OSError]:
         """The bytes of each read, in order, with reads overlapped and memory bounded.
 
-        A missing or forbidden file gives its error as a value, and one with another stamp counts as missing. Any other
-        failure is raised.
+        A missing, forbidden or damaged file gives its error as a value, and one with another stamp counts as missing.
+        Any other failure is raised.
         """
 
     def view(self, span: Span) -> memoryview:

@@ -41,6 +41,10 @@ class LocalStore(Store):
                     return
                 yield page
 
+    def entries(self, path: str) -> Iterator[tuple[str, bool]]:
+        with os.scandir(path) as entries:
+            yield from ((entry.name, os.path.isdir(entry.path)) for entry in entries)
+
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
 
@@ -167,13 +171,15 @@ def _read_group(
 ) -> list[bytes]:
     """Each step is one `map`, since a Python loop would cost as much as reading a small file does."""
     files: list[int] = []
+    is_one_file = paths.count(paths[0]) == stamps.count(stamps[0]) == len(paths)  # an archive, or a pack of blobs
     try:
-        files.extend(map(os.open, paths, itertools.repeat(os.O_RDONLY)))
+        files.extend(map(os.open, paths[:1] if is_one_file else paths, itertools.repeat(os.O_RDONLY)))
+        sources = files * len(paths) if is_one_file else files
         if is_cold:  # the kernel then fetches them side by side, which needs no threads
-            list(map(_advise, files, offsets, lengths, itertools.repeat(_WILL_NEED)))
-        contents = list(map(os.pread, files, lengths, offsets))
+            list(map(_advise, sources, offsets, lengths, itertools.repeat(_WILL_NEED)))
+        contents = list(map(os.pread, sources, lengths, offsets))
         if any(stamps):
-            for path, stamp, now in zip(paths, stamps, _stats(map(os.fstat, files)), strict=True):
+            for path, stamp, now in zip(paths, stamps, _stats(map(os.fstat, files)), strict=False):
                 if stamp is not None and (now is None or now[1] != stamp):
                     raise replaced(path)
         return contents

@@ -38,6 +38,9 @@ class ImagesJob(FileJob[ImagesOptions]):
     def wants(self, path: str) -> bool:
         return is_image(path) or is_annotation(path)
 
+    def is_example(self, path: str) -> bool:
+        return is_image(path)
+
     def given_layout(self) -> FileLayout:
         options = self.options
         return dataclasses.replace(

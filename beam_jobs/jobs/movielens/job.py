@@ -20,6 +20,6 @@ class MovieLensJob(RowJob[MovieLensOptions]):
     def read_config(self) -> Config:
         [folder] = self.options.input
         if not storage.is_folder(folder):
-            raise UsageError(f"--input must be the unpacked folder of a MovieLens edition, and {folder} is none")
+            raise UsageError(f"--input must be the zip file or folder of a MovieLens edition, and {folder} is neither")
         names = [name for page in storage.store_for(folder).list_folder(folder) for name in page.files]
         return parse_config(edition_config(folder, names), "movielens")

@@ -14,6 +14,7 @@ from transforms.core.batch import Parcel
 from transforms.core.contents import Contents
 from transforms.core.regroup import Each, Merge
 from transforms.dataset.example import Columns
+from transforms.formats.images.formats import is_image
 from transforms.hashing import combine
 from transforms.kinds.layouts.annotations import ANNOTATION
 from transforms.kinds.layouts.detect_pairs import ending_regex
@@ -42,6 +43,9 @@ class SegmentationJob(FileJob[SegmentationOptions]):
 
     def wants(self, path: str) -> bool:
         return is_input(path)
+
+    def is_example(self, path: str) -> bool:
+        return is_image(path)
 
     def given_layout(self) -> FileLayout:
         options = self.options

@@ -1,23 +1,19 @@
 """Large delimited files: cut into blocks of whole rows, which workers can parse on their own."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
 import io
-import lzma
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from ... import storage
 from ...core import limits
 from ...errors import DataError
+from ...storage.compression import DAMAGE, MAGIC_BYTES, compression_of, decompressed
 from .dialect import Dialect, decode, undecodable
 from .splitting import scan_rows, split_rows
 
@@ -28,13 +24,6 @@ _HEAD_BYTES = 1 << 16
 _ASCII_SAFE = ("utf-8", "ascii", "iso8859-", "cp125", "mac-", "koi8-")
 _FIRST_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _QUOTE, LF, CR = b'"\n\r'
-# By name: how such a file starts, and what opens it.
-_COMPRESSIONS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b", lambda file: gzip.GzipFile(fileobj=file)),
-    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", lambda file: pa.CompressedInputStream(file, "zstd")),
-    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.BZ2File),
-    "xz": (rb"\xfd7zXZ\0", lzma.LZMAFile),
-}
 
 
 class StrayQuotes(DataError):
@@ -57,8 +46,7 @@ class TextFile:
     @classmethod
     def at(cls, path: str, encoding: str, is_presumed: bool = False) -> "TextFile":
         decode(b"\0\0\0\0", encoding, path)  # refuses an unknown name
-        start = storage.read(path, 0, 10)
-        compression = next((name for name, (magic, _) in _COMPRESSIONS.items() if re.match(magic, start)), None)
+        compression = compression_of(storage.read(path, 0, MAGIC_BYTES))
         return cls(path, codecs.lookup(encoding).name, compression, is_presumed)
 
     @property
@@ -92,7 +80,7 @@ class TextFile:
     def open(self) -> Iterator[Callable[[int], bytes]]:
         """Gives a function that reads on, in bytes that `decode` takes."""
         with storage.store_for(self.path).open(self.path) as file:
-            stream = _COMPRESSIONS[self.compression][1](file) if self.compression else file
+            stream = decompressed(file, self.compression)
             try:
                 if self.encoding.startswith(_ASCII_SAFE):
                     yield stream.read
@@ -101,7 +89,7 @@ class TextFile:
                     yield lambda size: text.read(size).encode()
             except UnicodeError as error:
                 raise undecodable(self.path, self.encoding) from error
-            except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+            except DAMAGE as error:
                 if not self.compression or getattr(error, "errno", None):
                     raise
                 raise DataError(f"{self.path} is a damaged {self.compression} file: {error}") from error

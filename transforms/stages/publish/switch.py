@@ -32,6 +32,7 @@ class Switch:
         checksum = entry_of(MANIFEST, storage.json_bytes(manifest))["checksum"]
         # run.json repeats the names, so that they are known as ours even if the manifest is lost.
         run = new_manifest(digest=build.digest, outline=build.outline, **facts, manifest=checksum, files=names)
+        run |= archives_receipt()
         stale = sorted(workspace.own_files() - {*names, MANIFEST, RUN})
         staged = [build.staged(name).removeprefix(workspace.path("")) for name in names]
         _sync(workspace, [*staged, *parent_folders(staged)])
@@ -79,6 +80,12 @@ class Switch:
     @property
     def _manifest_entry(self) -> Entry:
         return entry_of(MANIFEST, storage.json_bytes(self.manifest))
+
+
+def archives_receipt() -> dict[str, Any]:
+    """For run.json, so that a rerun need not open the input's archives."""
+    archives = storage.mounted()
+    return {"archives": archives.receipt if archives else None}
 
 
 def move_into_place(build: Build, entries: Sequence[Entry]) -> None:

@@ -15,7 +15,7 @@ from ...dataset.manifest import REJECTS, REPORT, REPORT_PAGE, RUN, listed_files,
 from ...errors import ShardwrightError, UsageError
 from ..workspace import Build
 from .reports import About, facts_of_this_run, stage_reports
-from .switch import Switch, move_into_place
+from .switch import Switch, archives_receipt, move_into_place
 
 _MOVES_AT_ONCE = 256
 
@@ -119,5 +119,5 @@ def _compare(build: Build, manifest: dict[str, Any]) -> None:
     if essence(manifest) != essence(read_manifest(workspace.output)):
         workspace.clean()
         raise UsageError(workspace.advice_to_overwrite)
-    run = workspace.last_run() | {"digest": build.digest, "outline": build.outline}
+    run = workspace.last_run() | {"digest": build.digest, "outline": build.outline} | archives_receipt()
     workspace.store.write_durably(workspace.path(RUN), storage.json_bytes(run), scratch=workspace.work())

@@ -32,15 +32,18 @@ def find_files(place: str) -> Found:
         raise UsageError(f"the input {place} does not exist")
     sizes, others = {}, []
     for name in sorted(_walk(place, "", set())):
-        base = posixpath.basename(name)
-        is_table = (_SURE.fullmatch(base) or _POSSIBLE.fullmatch(base)) and not _NOTES.match(base)
-        if is_table and (found := storage.stat(storage.join(place, name))):
+        if may_be_a_table(name) and (found := storage.stat(storage.join(place, name))):
             sizes[name] = found.size
         else:
             others.append(name)
     if not any(sizes.values()):
         raise UsageError(f"{place} has no CSV, TSV, JSON Lines or Parquet file; give --input the table's own file")
     return Found(place, sizes, others)
+
+
+def may_be_a_table(path: str) -> bool:
+    base = posixpath.basename(path)
+    return bool(_SURE.fullmatch(base) or _POSSIBLE.fullmatch(base)) and not _NOTES.match(base)
 
 
 def is_surely_a_table(name: str) -> bool:
