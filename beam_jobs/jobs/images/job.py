@@ -65,7 +65,7 @@ class ImagesJob(FileJob[ImagesOptions]):
         files = self.with_groups(files, run)
         if options.balance:
             cap = options.balance if isinstance(options.balance, int) else None
-            files |= BalanceClasses(cap, seed=options.seed, spool=spool)
+            files |= BalanceClasses(cap, seed=options.seed, spool=spool, prepared=True)
         return files
 
     def scan(self, tasks: pa.Table, context: Labeler, findings: Findings) -> pa.Table | None:

@@ -16,7 +16,7 @@ from transforms.formats.images import png
 from transforms.formats.images.formats import is_image
 from transforms.formats.images.sizing import Resize
 from transforms.kinds.images.conversions import Conversions, conversion_columns
-from transforms.kinds.layouts.detect import Detector
+from transforms.kinds.layouts.detect_labels import Detector
 from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.kinds.layouts.known import LABELS_ELSEWHERE
 from transforms.kinds.pages.convert import convert_pages
@@ -54,7 +54,7 @@ class PagesJob(FileJob[PagesOptions]):
         if cap == "off":
             return files
         count = cap if isinstance(cap, int) else None
-        return files | BalanceClasses(count, reference=FIRST, seed=options.seed, spool=run.spool)
+        return files | BalanceClasses(count, reference=FIRST, seed=options.seed, spool=run.spool, prepared=True)
 
     def scan(self, tasks: pa.Table, context: FileLayout, findings: Findings) -> pa.Table | None:
         width, height = self.options.resize

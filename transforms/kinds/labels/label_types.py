@@ -1,6 +1,7 @@
 """Decides what kind of label a label file holds, and turns its rows into entries that files can be matched to."""
 
 import collections
+import functools
 import posixpath
 import re
 import unicodedata
@@ -70,6 +71,10 @@ class Places:
         self._folders = {"/".join((roots[group.root], *group.folder)) + "/" for group in images}
         self._local: dict[str, str] = {}
 
+    @functools.cached_property
+    def _endings(self) -> set[str]:
+        return {folder[slash.end() :] for folder in self._folders for slash in re.finditer("/", folder)}
+
     def name_of(self, path: str) -> str:
         inside = (path.removeprefix(root + "/") for root in self._roots if path.startswith(root + "/"))
         return next(inside, posixpath.basename(path))
@@ -99,7 +104,7 @@ class Places:
         if folder not in self._local:
             parts = folder.split("/")
             endings = ("/".join(parts[start:]) + "/" for start in range(len(parts)) if parts[start])
-            self._local[folder] = next((e for e in endings if any(f.endswith("/" + e) for f in self._folders)), "")
+            self._local[folder] = next((ending for ending in endings if ending in self._endings), "")
         return self._local[folder] + own
 
 

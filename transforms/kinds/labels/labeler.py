@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...core.escaping import name_bytes
 from ...errors import UsageError
-from ..layouts.detect import Detector, names_differ
+from ..layouts.detect_labels import Detector, names_differ
 from ..layouts.file_layout import FileLayout, with_labels
 from ..layouts.known import CLASS_FOLDERS, FILE_NAMES, IMAGES, LABELS_ELSEWHERE, LabeledLayout
 from ..layouts.names import searcher
@@ -144,7 +144,8 @@ def plan_labels(given: FileLayout, groups: list[FileGroup], settings: LabelSetti
             if known
             else entries
         )
-    test = [g for g in images if layout.root_splits[g.root] == "test" or "test" in splits_named(g.folder).values()]
+    by_root = layout.root_splits
+    test = [g for g in images if by_root[g.root] == "test" or "test" in splits_named(g.folder).values()]
     return Labeler(
         settings,
         layout,
@@ -188,7 +189,7 @@ def _unlisted(given: FileLayout, rows: NameList) -> Callable[[Section, list[Sect
     def is_unlisted(section: Section, flat: list[Section]) -> bool:
         # Names such as 1.jpg recur in every split, so the number of rows tells too.
         room = sum(count(other.groups) for other in flat if is_listed(other) and other.split != "test")
-        return bool(section.split) and (not is_listed(section) or len(rows.entries) <= room)
+        return bool(section.split) and (not is_listed(section) or (len(rows.entries) <= room and section not in flat))
 
     return is_unlisted
 

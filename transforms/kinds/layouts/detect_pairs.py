@@ -1,7 +1,6 @@
 """Proposes patterns for images and their masks: from the known layouts, or else by the words in their paths."""
 
 import dataclasses
-import functools
 import itertools
 import os
 import re
@@ -16,15 +15,11 @@ from .known import IMAGE_WORDS, MASK_SUFFIX, MASK_WORDS, PAIRS, PairedLayout
 from .matching import PATTERN, is_excluded
 from .overview import FileGroup, count, example_files
 from .patterns import escape, parse
-from .sections import Section, by, literal, propose_by_section, some
+from .sections import IMAGE, MASK, Section, by, folder_role, literal, propose_by_section, some
 
-IMAGE, MASK = "image", "mask"
-_ROLE = f"(?P<image>{IMAGE_WORDS})|{MASK_WORDS}"
-_WITH_ROLE = [
-    re.compile(form, re.IGNORECASE)
-    for form in (rf"(?P<name>.*?)[-_ ]?(?:{_ROLE})[-_ ]?", rf"(?:{_ROLE})[-_ ]?(?P<name>.*)")
-]
-_PREFIX = re.compile(rf"(?:[a-z]+[-_])?(?:{_ROLE})[-_]?(?=\d)", re.IGNORECASE)  # as in mask_001 and train_frame_001
+_PREFIX = re.compile(
+    rf"(?:[a-z]+[-_])?(?:{IMAGE_WORDS}|{MASK_WORDS})[-_]?(?=\d)", re.IGNORECASE
+)  # as in mask_001 and train_frame_001
 
 
 def ending_regex(suffix: str | None) -> str:
@@ -41,7 +36,7 @@ def detect_pairs(given: FileLayout, groups: list[FileGroup], suffix: str | None 
     def propose() -> FileLayout:
         known = (_known(row, given, groups) for row in PAIRS if not given.mask_root and not suffix)
         return next(filter(None, known), None) or propose_by_section(
-            given, files, lambda sections: _by_words(given, sections, suffixes), lambda name: _role(name)[1]
+            given, files, lambda sections: _by_words(given, sections, suffixes), lambda name: folder_role(name)[1]
         )
 
     return settle(given, groups, propose)
@@ -75,16 +70,6 @@ def _shared_folders(groups: list[FileGroup]) -> list[str]:
     return [names[0] for names in itertools.takewhile(lambda names: len(set(names)) == 1, levels)]
 
 
-@functools.lru_cache(maxsize=4096)
-def _role(folder: str) -> tuple[str | None, str]:
-    """What the name says of the files in it, and the rest of it: `train_labels` gives MASK and `train`."""
-    for form in _WITH_ROLE:
-        if match := form.fullmatch(folder):
-            other, name = _role(match["name"])
-            return IMAGE if match["image"] and other != MASK else MASK, name
-    return None, folder
-
-
 class _Kind(NamedTuple):
     """Files that one pattern describes, as far as their folders go."""
 
@@ -96,7 +81,7 @@ class _Kind(NamedTuple):
     @property
     def ending(self) -> str:
         """`21_training` and `01_test` end alike."""
-        word = _role(self.section.head[-1])[1] if self.section.head else None
+        word = folder_role(self.section.head[-1])[1] if self.section.head else None
         return (
             re.sub(rf"(?<=[-_.]){re.escape(word)}\b|(?<=[-_.]){re.escape(word)}(?=_)", "*", escape(self.group.form))
             if word
@@ -120,7 +105,7 @@ def _kinds(given: FileLayout, sections: list[Section], is_loose: bool = False, s
         for group in section.groups:
             parts, role, last = [], None, min(shared[group.root], len(group.folder))
             for depth, name in enumerate(group.folder):
-                own_role, rest = _role(name)
+                own_role, rest = folder_role(name)
                 is_split = depth == len(section.head) - 1
                 if is_split or (own_role and (not rest or is_loose) and depth >= shared[group.root]):
                     role, last = own_role or role, depth + 1

@@ -8,7 +8,7 @@ class LabeledLayout(NamedTuple):
     """One for labelled files. Patterns are relative to a split folder, or to the input if it has none.
 
     nested, flat   The patterns for a split with class folders, and for one without.
-    needs          What the folders must be like: "classes", "inputs" (each is a class), or nothing.
+    needs          "classes" if there must be class folders.
     label_files    A glob. Such files must be there, and `first_line` must be found at the start of one.
     label_pattern  Such a file must be there for each image.
     """
@@ -28,7 +28,7 @@ def _transcripts(image: str, text: str) -> LabeledLayout:
 
 _METADATA = "metadata.{csv,jsonl,parquet}"
 CLASS_FOLDERS = LabeledLayout("class folders", needs="classes")
-INPUTS = LabeledLayout("an input for each class", flat=("../{label}/**",), needs="inputs")
+INPUTS = LabeledLayout("an input for each class", flat=("../{label}/**",))
 FILE_NAMES = LabeledLayout("labels in file names", flat=("{label}_*", "{label}.*"))
 IMAGES = (
     LabeledLayout("Roboflow", ("**",), label_files="_classes.csv"),
@@ -39,12 +39,13 @@ IMAGES = (
     _transcripts("{name}.nrm.png", "{name}.gt.txt"),
     _transcripts("{name}.*", "{name}.gt.txt"),
     _transcripts("{name}.*", "{name}.txt"),
+    _transcripts("{name}", "{name}.txt"),
     CLASS_FOLDERS,
     LabeledLayout("Hugging Face", ("**",), label_files=_METADATA, first_line=r".*\bfile_name\b"),
     INPUTS,
     FILE_NAMES,
 )
-LABELS_ELSEWHERE = (LabeledLayout("any folders", ("**",)),)  # for a label file, --label-regex or page numbers
+LABELS_ELSEWHERE = (LabeledLayout("split folders, if any", ("**",)),)  # for a label file, --label-regex or page numbers
 CATEGORIES = (CLASS_FOLDERS, INPUTS, *LABELS_ELSEWHERE)
 
 

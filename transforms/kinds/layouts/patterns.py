@@ -99,10 +99,6 @@ def glob_regex(globs: Iterable[str]) -> str:
     return f"(?s)^(?:{'|'.join(each)})(?:/.*)?$"
 
 
-def matches_glob(glob: str, key: str) -> bool:
-    return re.match(glob_regex([glob]).encode(), name_bytes(key)) is not None
-
-
 def _literal(text: str, any_case: bool) -> str:
     """macOS stores accents apart from their letters, so both spellings match."""
     forms = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -9,6 +11,7 @@ from typing import NamedTuple
 from ...core.split_spec import TRAIN
 from ...errors import DataError
 from .file_layout import FileLayout, unclear
+from .known import IMAGE_WORDS, MASK_WORDS
 from .matching import last_folders
 from .overview import FileGroup, count
 from .patterns import escape
@@ -16,6 +19,12 @@ from .split_names import are_several, is_plain, split_folders, splits_named
 
 Path = tuple[str, ...]
 Bare = Callable[[str], str]  # a folder's name less what the job knows of it: `train` for `train_labels`
+IMAGE, MASK = "image", "mask"
+_ROLE = f"(?P<image>{IMAGE_WORDS})|{MASK_WORDS}"
+_WITH_ROLE = [
+    re.compile(form, re.IGNORECASE)
+    for form in (rf"(?P<name>.*?)[-_ ]?(?:{_ROLE})[-_ ]?", rf"(?:{_ROLE})[-_ ]?(?P<name>.*)")
+]
 _LOOSE_FILES = 10  # so few files beside the split folders are rejects, and more are a part of the data
 
 
@@ -61,8 +70,8 @@ def spell(given: FileLayout, parts: Sequence[tuple[Section, str, Sequence[str]]]
     if len(general) == 1 and not any(s.is_stray for s, _, _ in parts):
         return dataclasses.replace(given, patterns=general.pop())
     splits = {
-        root_prefix(given, s.root) + above + literal(s.head[-1:]) + body: s
-        for s, above, bodies in sorted(parts, key=lambda part: -len(part[0].head))
+        ("" if body.startswith("../") else root_prefix(given, s.root)) + above + literal(s.head[-1:]) + body: s
+        for s, above, bodies in sorted(parts, key=lambda part: (part[2][0].startswith("../"), -len(part[0].head)))
         for body in bodies
     }
     spelled = dataclasses.replace(given, patterns=tuple(splits)).pattern_splits
@@ -71,6 +80,16 @@ def spell(given: FileLayout, parts: Sequence[tuple[Section, str, Sequence[str]]]
         for (pattern, s), split in zip(splits.items(), spelled, strict=True)
     )
     return dataclasses.replace(given, patterns=tuple(patterns))
+
+
+@functools.lru_cache(maxsize=4096)
+def folder_role(folder: str) -> tuple[str | None, str]:
+    """What the name says of the files in it, and the rest of it: `train_labels` gives MASK and `train`."""
+    for form in _WITH_ROLE:
+        if match := form.fullmatch(folder):
+            other, name = folder_role(match["name"])
+            return IMAGE if match["image"] and other != MASK else MASK, name
+    return None, folder
 
 
 def root_prefix(given: FileLayout, root: int) -> str:

@@ -7,7 +7,7 @@ import pyarrow as pa
 from ... import columns as col
 from ...errors import DataError, UsageError
 from ..labels.name_list import read_names
-from ..layouts.detect import Detector
+from ..layouts.detect_labels import Detector
 from ..layouts.file_layout import FileLayout
 from ..layouts.known import CATEGORIES
 from ..layouts.overview import FileGroup, example_files

@@ -22,7 +22,7 @@ from ...scan import read_files
 
 PART_BYTES = 8 << 20
 PAGE_KEYS = ("url", "html")
-_MISPLACED = ("no_category", "unknown_label")
+_MISPLACED = ("no_category", "outside_splits", "no_label", "bad_label", "unknown_label")
 _GZIP_ERRORS = (zlib.error, gzip.BadGzipFile)
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _PART = pa.struct({"offset": pa.int64(), "line": pa.int64(), "in_array": pa.bool_(), "is_last": pa.bool_()})

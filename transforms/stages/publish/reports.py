@@ -106,6 +106,7 @@ def _manifest(about: About, plan: Plan, contents: Contents, receipts: list[Recei
         name=about.layout.name,
         job=about.job,
         settings=about.settings,
+        **({"input_layout": contents.report["layout"]} if "layout" in contents.report else {}),
         compression=about.layout.compression,
         schema=contents.schema.to_json(),
         splits=splits,
