@@ -135,6 +135,7 @@ def test_the_png_tree_loses_no_file_to_another_of_the_same_name(build, tmp_path)
             "test/images/a.jpg": "test/labels/a.png",
             "train/a.png": "trainannot/a.png",
         },
+        {"CXR_png/a_0.png": "Ground Truth/a_0_mask.png", "CXR_png/b_0.png": "Ground Truth/b_0_mask.png"},
         {"mixed/a.jpg": "mixed/a.png", "mixed/b.jpg": "mixed/b.png"},
         {"mixed/a.jpg": "mixed/a_mask.png", "mixed/b.png": "mixed/b_L.png"},
     ],
@@ -144,6 +145,7 @@ def test_masks_are_found_in_the_usual_layouts(build, tmp_path, pairs):
     assert stored_ids(build("segmentation", tmp_path / "in")) == ids
 
 
+@pytest.mark.parametrize("masks", ["drawn", "photos/drawn"])
 def test_masks_may_have_a_folder_and_a_suffix_of_their_own(build, tmp_path, masks):
     ids = put_pairs(tmp_path, {f"photos/{n}.jpg": f"{masks}/{n}-v2.png" for n in range(5)})
     output = build("segmentation", tmp_path / "photos", masks=tmp_path / masks, mask_suffix="-v2", split="test=2")

@@ -83,7 +83,10 @@ class Labeler:
         if self.settings.unlabeled_test:
             labels = pc.if_else(in_test, None, labels)
         files = col.skip_where(
-            files, pc.and_not(labels.is_null(), in_test), "no_label", f"gets no label from {self.source}"
+            files,
+            pc.and_not(labels.is_null(), in_test),
+            "no_label",
+            f"gets no label from {self.source}; see --label-file",
         )
         if self.kind == "float":
             parsed = pc.coalesce(own, parsed)

@@ -17,6 +17,7 @@ from .overview import FileGroup, count, example_files
 from .patterns import escape, parse
 from .sections import IMAGE, MASK, Section, by, folder_role, literal, propose_by_section, some
 
+_CHOICES = 8
 _PREFIX = re.compile(
     rf"(?:[a-z]+[-_])?(?:{IMAGE_WORDS}|{MASK_WORDS})[-_]?(?=\d)", re.IGNORECASE
 )  # as in mask_001 and train_frame_001
@@ -77,16 +78,13 @@ class _Kind(NamedTuple):
     role: str | None
     group: FileGroup
     section: Section
+    extension: str = "*"
 
     @property
     def ending(self) -> str:
         """`21_training` and `01_test` end alike."""
-        word = folder_role(self.section.head[-1])[1] if self.section.head else None
-        return (
-            re.sub(rf"(?<=[-_.]){re.escape(word)}\b|(?<=[-_.]){re.escape(word)}(?=_)", "*", escape(self.group.form))
-            if word
-            else escape(self.group.form)
-        )
+        ending, word = escape(self.group.form), folder_role("".join(self.section.head[-1:]))[1]
+        return re.sub(rf"(?<=[-_.]){re.escape(word)}(?![^-_.])", "*", ending) if word else ending
 
     def pattern(self, start: str, end: str) -> str:
         tag = f"{{split={self.section.split}}}" if self.section.is_stray else ""
@@ -94,74 +92,74 @@ class _Kind(NamedTuple):
         return f"{self.folders}{start}{{name}}{end}{tag}"
 
 
-def _kinds(given: FileLayout, sections: list[Section], is_loose: bool = False, spelled: int = 0) -> list[_Kind]:
-    """A loose reading takes roles from names such as `lung_masks` too. `spelled` more folders are kept as they are."""
+def _kinds(given: FileLayout, sections: list[Section], is_loose: bool = False, is_spelled: bool = False) -> list[_Kind]:
+    """A loose reading takes roles from names such as `lung_masks` too.
+
+    Other folders are a part of `{name}`. A spelled reading keeps them, down to the first that may stand for a role.
+    """
     kinds, has_strays = [], any(section.is_stray for section in sections)
-    shared = {
-        root: len(_shared_folders([g for s in own for g in s.groups]))
-        for root, own in by(sections, lambda s: s.root).items()
-    }
-    for section in sections:
-        for group in section.groups:
-            parts, role, last = [], None, min(shared[group.root], len(group.folder))
+    for own in by(sections, lambda section: section.root).values():
+        shared = len(_shared_folders([group for section in own for group in section.groups]))
+        for section, group in ((s, g) for s in own for g in s.groups):
+            parts, role, last = [], None, shared
             for depth, name in enumerate(group.folder):
-                own_role, rest = folder_role(name)
-                is_split = depth == len(section.head) - 1
-                if is_split or (own_role and (not rest or is_loose) and depth >= shared[group.root]):
-                    role, last = own_role or role, depth + 1
-                    parts.append(
-                        escape(name).replace(escape(rest), "{split}", 1)
-                        if is_split and not has_strays
-                        else escape(name)
-                    )
-                else:
-                    parts.append(escape(name) if depth < shared[group.root] else "{name}")
-            parts[last:] = map(escape, group.folder[last : last + spelled])
+                (own_role, rest), part = folder_role(name), escape(name)
+                if depth == len(section.head) - 1:
+                    role, last = own_role or role, max(last, depth + 1)
+                    part = part if has_strays else part.replace(escape(rest), "{split}", 1)
+                elif own_role and (not rest or is_loose) and depth >= shared:
+                    role, last = own_role, depth + 1
+                elif depth >= shared and not is_spelled:
+                    part = "{name}"
+                parts.append(part + "/")
             if given.mask_root:
                 role = MASK if group.root == len(given.roots) - 1 else IMAGE
-            kinds.append(_Kind("".join(part + "/" for part in parts), role, group, section))
+            kinds.append(_Kind("".join(parts[: last + (is_spelled and not role)]), role, group, section))
     return kinds
 
 
 def _by_words(given: FileLayout, sections: list[Section], suffixes: re.Pattern[str]) -> FileLayout:
-    kinds = _kinds(given, sections)
-    if not any(kind.role == MASK or suffixes.search(kind.ending) for kind in kinds):
-        kinds = _kinds(given, sections, is_loose=True)
-    images, masks = ([kind for kind in kinds if kind.role == role] for role in (IMAGE, MASK))
-    others = [kind for kind in kinds if not kind.role]
-    extension = "*"
-    if not masks:  # side by side: x_mask.png beside x.png, or else x.png beside x.jpg
-        masks = [kind for kind in kinds if suffixes.search(kind.ending)]
-        if not masks and any(kind.group.extension in ("jpg", "jpeg") for kind in kinds):
-            masks, extension = [kind for kind in kinds if kind.group.extension == "png"], "png"
-        taken = {kind.group for kind in masks}
-        images, others = [kind for kind in kinds if kind.group not in taken], []
-    else:  # train/ beside train_labels/ holds images, unless its split has a folder that says so
+    """The first reading that explains every file, and under which images and masks have subfolders in common."""
+    others: list[_Kind] = []
+    for is_loose, is_spelled in ((False, False), (True, False), (False, True)):
+        kinds = _kinds(given, sections, is_loose, is_spelled)
+        images, masks, unexplained = _sorted_out(kinds, suffixes)
+        others = others or unexplained
+        if unexplained or not images or not masks or _has_rivals(masks, images) or _has_rivals(images, masks):
+            continue
+        layout = _paired(given, images, masks, suffixes)
+        if set.intersection(*({name.rpartition(b"/")[0] for name in _names(layout, own)} for own in (images, masks))):
+            return dataclasses.replace(layout, known_as="images and masks")
+    raise _choices(given, sections, [kind.group for kind in others], suffixes)
+
+
+def _sorted_out(kinds: list[_Kind], suffixes: re.Pattern[str]) -> tuple[list[_Kind], list[_Kind], list[_Kind]]:
+    """The images, the masks, and the files that are neither."""
+    images, masks, others = ([kind for kind in kinds if kind.role == role] for role in (IMAGE, MASK, None))
+    if masks:  # train/ beside train_labels/ holds images, unless its split has a folder that says so
         named = {kind.section.split for kind in images}
         images += [kind for kind in others if kind.section.split not in named]
-        others = [kind for kind in others if kind.section.split in named]
-    image_count, mask_count = (count(kind.group for kind in own) for own in (images, masks))
-    has_rivals = (
-        len({(re.sub(r"(^|/)[^/]*$", "", k.folders), k.ending) for k in masks}) > 1 and mask_count > 1.5 * image_count
-    )
-    if others or not masks or not images or has_rivals:
-        raise _choices(given, sections, [kind.group for kind in others], suffixes)
-    exclude = given.exclude
-    if len(splits := {kind.section.split for kind in images}) > 1 and splits - {k.section.split for k in masks} == {
-        "test"
-    }:
-        # Published without masks, for a contest.
-        exclude += tuple(
-            sorted({literal(k.section.head) + "**" for k in images if k.section.split == "test" and k.section.head})
-        )
-    return dataclasses.replace(
-        _paired(given, images, masks, suffixes, extension), exclude=exclude, known_as="images and masks"
-    )
+        return images, masks, [kind for kind in others if kind.section.split in named]
+    # Side by side: x_mask.png beside x.png, or else x.png beside x.jpg.
+    masks = [kind for kind in kinds if suffixes.search(kind.ending)]
+    if not masks and any(kind.group.extension in ("jpg", "jpeg") for kind in kinds):
+        masks = [kind._replace(extension="png") for kind in kinds if kind.group.extension == "png"]
+    taken = {kind.group for kind in masks}
+    return [kind for kind in kinds if kind.group not in taken], masks, []
 
 
-def _paired(
-    given: FileLayout, images: list[_Kind], masks: list[_Kind], suffixes: re.Pattern[str], extension: str = "*"
-) -> FileLayout:
+def _has_rivals(own: list[_Kind], partners: list[_Kind]) -> bool:
+    """Whether a split has two folders of these files, as `masks` and `labels`, and one of their partners."""
+    folders, theirs = ({(kind.section.split, kind.folders) for kind in side} for side in (own, partners))
+    splits = {split for split, _ in theirs}
+    return sum(split in splits for split, _ in folders) > len(theirs)
+
+
+def _names(layout: FileLayout, kinds: list[_Kind]) -> set[bytes]:
+    return set(layout.match(example_files(kind.group for kind in kinds))["name"].drop_null().to_pylist())
+
+
+def _paired(given: FileLayout, images: list[_Kind], masks: list[_Kind], suffixes: re.Pattern[str]) -> FileLayout:
     image_endings, mask_endings = ({kind.ending for kind in own} for own in (images, masks))
     if len(image_endings) == len(mask_endings) == 1:
         endings = [{ending: ending for ending in own} for own in (image_endings, mask_endings)]
@@ -175,10 +173,18 @@ def _paired(
     def patterns(own: list[_Kind], side: int) -> tuple[str, ...]:
         """The most exact first."""
         starts = (_prefix(kind.group.names[0]) * has_prefixes for kind in own)
-        ends = (endings[side].get(kind.ending, "") + "." + (extension if side else "*") for kind in own)
+        ends = (endings[side].get(kind.ending, "") + "." + kind.extension for kind in own)
         found = set(map(_Kind.pattern, own, starts, ends))
         return tuple(sorted(found, key=lambda pattern: (-len(re.sub(r"\{.*?\}", "", pattern)), pattern)))
 
+    # A contest publishes its test images without masks.
+    lacks_masks = {kind.section.split for kind in images} - {kind.section.split for kind in masks} == {"test"}
+    tests = {
+        literal(k.section.head) + "**" for k in images if lacks_masks and k.section.split == "test" and k.section.head
+    }
+    images = [kind for kind in images if literal(kind.section.head) + "**" not in tests] or images
+    notes = ("the test images have no masks, and were ignored",) if tests else ()
+    given = dataclasses.replace(given, exclude=given.exclude + tuple(sorted(tests)), notes=notes)
     return dataclasses.replace(given, patterns=patterns(images, 0), mask_patterns=patterns(masks, 1))
 
 
@@ -190,23 +196,19 @@ def _choices(
     given: FileLayout, sections: list[Section], unexplained: list[FileGroup], suffixes: re.Pattern[str]
 ) -> Exception:
     """Each kind of file that could be the masks, with the unexplained first. Images take more bytes than masks."""
-    kinds = _kinds(given, sections)
-    kinds = [
-        plain if plain.role else spelled
-        for plain, spelled in zip(kinds, _kinds(given, sections, spelled=1), strict=True)
-    ]
+    kinds = _kinds(given, sections, is_spelled=True)
     alike = list(by(kinds, lambda kind: (kind.role, kind.folders, kind.ending)).values())
     images = max(alike, key=lambda own: (own[0].role == IMAGE, sum(kind.group.size for kind in own)))
     alike.sort(key=lambda own: (own[0].group not in unexplained, sum(kind.group.size for kind in own)))
     choices = []
-    for masks in alike:
+    for masks in alike[:_CHOICES]:
         layout = _paired(given, images, masks, suffixes)
-        names = [set(layout.match(example_files(k.group for k in own))["name"].to_pylist()) for own in (images, masks)]
-        if masks is not images and names[0] & names[1] - {None}:
+        is_as_many = count(kind.group for kind in masks) == count(kind.group for kind in images)
+        if masks is not images and (is_as_many or _names(layout, images) & _names(layout, masks)):
             choices.append((f"if the masks are like {masks[0].group.keys[0]}", layout.options()))
     example = "--pattern 'images/{name}.jpg' --mask-pattern 'drawn/{name}_v2.png'"
     found = some(own[0].group.keys[0] for own in alike)
     return unclear(
         f"it is not certain which files are the images and which their masks, among {found}",
-        choices[:6] or [("with your own names", example)],
+        choices or [("with your own names", example)],
     )

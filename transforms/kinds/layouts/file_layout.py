@@ -67,7 +67,12 @@ class FileLayout:
     @property
     def split_names(self) -> list[str]:
         """The splits that paths give."""
-        return sorted(filter(None, {*dict(self.splits).values(), *self.root_splits, *self.pattern_splits}))
+        return sorted(
+            filter(
+                None,
+                {*dict(self.splits).values(), *self.root_splits, *self.pattern_splits, *["train"] * self.test_roots},
+            )
+        )
 
     def captures(self, name: str) -> bool:
         return any(name in parse(pattern).captures for pattern in self.patterns)
