@@ -94,6 +94,8 @@ IDS = [2244994900 + n for n in range(40)]
         (["2024-01-15T10:00:00", "2024-01-15T10:00:01.5Z"], [seconds(2024, 1, 15, 10) + n for n in (0, 1)], ()),
         (["01/02/2024", "31/01/2024"], [seconds(2024, 2, 1), seconds(2024, 1, 31)], ()),
         (["01/02/2024", "03/04/2024"], [], ["ambiguous_time"]),
+        (["NO", "NA"], ["NO", "NA"], ()),
+        (["31/01/2024", "01/02/2024 10:00"], [seconds(2024, 1, 31), seconds(2024, 2, 1, 10)], ()),
         (["1.2.3", "1.10.0"], ["1.2.3", "1.10.0"], ()),
         (['"[1, 2]"', "[]", "[3 4 5]", ""], [[1, 2], [], [3, 4, 5], []], ()),
         (["0.5 1.5 2.5", "1.0 2.0 3.0"], [[0.5, 1.5, 2.5], [1, 2, 3]], ()),
@@ -172,6 +174,8 @@ def test_a_key_of_a_single_late_json_row_is_a_column(tmp_path, monkeypatch):
         ("0,1,2\n0.5,1,2\n", [[0.5, 1, 2]]),
         ("country,2019,2020\nChad,1,2\nPeru,3,4\n", [["Chad", 1, 2], ["Peru", 3, 4]]),
         ("a,b,\n1,2,\n", [[1, 2]]),
+        ("price\n4,5\n1,25\n", [[4.5], [1.25]]),
+        ("name\nSmith, John\nDoe, Jane\n", [["Smith, John"], ["Doe, Jane"]]),
         ("?,1\n2,3\n4,5\n", [[-1, 1], [2, 3], [4, 5]]),
         (",a\n0,x\n1,y\n", [[0, "x"], [1, "y"]]),
     ],
@@ -212,6 +216,24 @@ def test_all_that_is_left_out_is_named(tmp_path):
     table, remarks = main_table(tmp_path)
     assert [field["column"] for field in table["fields"]] == ["n"]
     assert all(f"{name}'" in remarks for name in ("blob", "grid", "notes.md", "more.csv", "empty.csv", "list.json"))
+
+
+def test_a_title_is_named(tmp_path):
+    lines(tmp_path, "t.csv", "Sales, spring", "", "a,b,c,d", "1,2,3,4", "5,6,7,8")
+    assert main_table(tmp_path)[1] == "Left out the title of 't.csv', which starts 'Sales, spring'."
+
+
+def test_parts_whose_columns_differ_stop_the_draft(tmp_path):
+    lines(tmp_path, "day=1/part-0.csv", "a", "1", "2", "3", "4")
+    lines(tmp_path, "day=2/part-0.csv", "a,b", "1,2")
+    with pytest.raises(DataError, match="only the first has the column 'b'"):
+        read(tmp_path)
+
+
+def test_a_json_split_may_lack_a_key(tmp_path):
+    lines(tmp_path, "train.jsonl", '{"a": 1, "b": 5}', '{"a": 2}')
+    lines(tmp_path, "test.jsonl", '{"a": 3}')
+    assert read(tmp_path) == ([{"a": 3, "b": -1}, {"a": 1, "b": 5}, {"a": 2, "b": -1}], [])
 
 
 def test_partitions_of_any_format(tmp_path):

@@ -74,6 +74,7 @@ def detect_layout(cells: Iterable[str]) -> str | None:
             orders.add("%d/%m/%Y" if int(first) > 12 else "%m/%d/%Y")
         clock = (" %I:%M" if half else " %H:%M") + ":%S" * bool(seconds) + ".%f" * bool(fraction) + " %p" * bool(half)
         layouts.add((mark, clock if time else ""))
+    layouts -= {(mark, "") for mark, clock in layouts if clock}  # spreadsheets leave out midnight
     if len(layouts) != 1 or len(orders) != 1:
         return None
     [(mark, clock)], [order] = layouts, orders
@@ -95,7 +96,12 @@ def parse_time(text: str, layout: str | None, unit: str | None) -> int:
                 raise Unusable("ambiguous_time", f"{show(text)} {doubt}")
         return value // UNITS[unit or "s"]
     with contextlib.suppress(ValueError, OverflowError, re.error):
-        moment = datetime.strptime(text, layout) if layout else _parse_date(text)
+        is_date_alone = layout and " " not in text and re.fullmatch(r"\S*%Y\S* %[HI].*", layout)
+        moment = (
+            datetime.strptime(text, layout.partition(" ")[0] if is_date_alone else layout)
+            if layout
+            else _parse_date(text)
+        )
         return math.floor(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     expected = f"of the format {layout!r}" if layout else "that can be read without a `format`"
     raise Unusable("not_a_time", f"{show(text)} is not a time {expected}")

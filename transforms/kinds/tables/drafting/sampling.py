@@ -1,8 +1,6 @@
 """Works out how a file is written, and takes cells from all over it."""
 
 import dataclasses
-import itertools
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
@@ -16,13 +14,13 @@ from ....errors import DataError
 from ....formats import json_lines
 from ....formats.delimited.blocks import StrayQuotes, TextFile, check_width
 from ....formats.delimited.cells import Cells
-from ....formats.delimited.dialect import ONE_COLUMN, WHITESPACE, Dialect, detect_dialect, is_value, name_key
-from ....formats.delimited.splitting import split_rows, uses_backslashes
+from ....formats.delimited.dialect import ONE_COLUMN, WHITESPACE, Dialect, name_key
+from ....formats.delimited.splitting import uses_backslashes
 from ....formats.nested import Path, is_list, with_items
 from ..config import Column, FileSpec
-from ..numbers import MISSING_MARKS
 from ..rows import as_text
 from ..sources import Piece, TableFile, cut, open_format, partition_values, read_block, read_cells
+from .dialect import guess_dialect
 
 _T = TypeVar("_T")
 _PIECE_BYTES = 2 << 20
@@ -194,7 +192,7 @@ class _Reading(NamedTuple):
 
 def _read_delimited(file: TableFile, head: str, budget: int, sample: Sample) -> tuple[TableFile, list[Cells]]:
     def read(quoted: bool, escaped: bool | None) -> _Reading:
-        dialect = _detect(head, quoted, escaped)
+        dialect = guess_dialect(head, quoted, escaped)
         check_width(file.path, dialect)
         positions: dict[Column, int] = {at: at for at in range(dialect.width)}
         own = dataclasses.replace(file, dialect=dialect, positions=positions, is_empty=not dialect.width)
@@ -221,43 +219,13 @@ def _read_delimited(file: TableFile, head: str, budget: int, sample: Sample) -> 
     sample.settings |= {"type": "csv", "delimiter": delimiter, "header": dialect.header is not None}
     sample.settings |= {"quoted": reading.quoted} if reading.has(b'"') or '"' in head else {}
     sample.settings |= {"escape": "backslash" if dialect.escaped else "none"} if reading.has(b'\\"') else {}
+    if dialect.header and (title := head.lstrip().splitlines()[0].strip()) and dialect.first_line > 2:
+        is_title = (
+            not title.lstrip('"').lower().startswith(("sep=", dialect.header[0].partition("\n")[0].lower() or "\0"))
+        )
+        sample.remarks += [f"Left out the title of {sample.files[0]!r}, which starts {title[:40]!r}."] * is_title
+    if dialect.header and not reading.cells_like(r"^\s*[-+]?\d"):
+        sample.remarks.append(f"{sample.files[0]!r} has only words, so check that its first row is a header.")
     if not reading.quoted:
         sample.remarks.append(f"Quotes in {sample.files[0]!r} do not pair up around cells, so they are read as text.")
     return reading.file, reading.parts
-
-
-def _detect(head: str, quoted: bool, escaped: bool | None) -> Dialect:
-    delimiter = "::" if all("::" in line for line in head.splitlines()[:5]) else None
-    if delimiter and detect_dialect(head, delimiter=delimiter).width < detect_dialect(head).width:
-        delimiter = None  # such as std::vector in a CSV file
-    dialect = detect_dialect(head, delimiter=delimiter, quoted=quoted, escaped=escaped, spaces=True)
-    if dialect.header is None:
-        named = detect_dialect(head, delimiter=delimiter, header=True, quoted=quoted, escaped=escaped, spaces=True)
-        rows = itertools.islice(split_rows(named.tidied(head, quoted), named.delimiter, quoted), 200)
-        if named.header and _are_names(
-            named.header, [cells for line, cells in rows if cells and line >= named.first_line]
-        ):
-            return named
-    return dialect
-
-
-def _are_names(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a first row is a header, although it holds numbers or the table has none."""
-    numbers = [int(cell) for cell in first if re.fullmatch(r"[0-9]{1,4}", cell)]
-    counts_up = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    columns = [[row[at] for row in rest if at < len(row)] for at in range(len(first))]
-    words = [(cell, below) for cell, below in zip(first, columns, strict=True) if not is_value(cell)]
-    if any(cell in below for cell, below in words if cell):
-        return False
-    if len(words) == len(first):
-        return all(re.match(r"[^\W\d]", cell) for cell in first[1:]) and bool(re.match(r"[^\W\d]|$", first[0]))
-    if any(cell not in MISSING_MARKS and len(below) > 1 and all(map(is_value, below)) for cell, below in words):
-        return True
-    # Years, or the 0, 1, 2 of a pandas frame without names.
-    is_default = numbers[:1] == [0] and len(numbers) == len(first) - (first[0] == "")
-    recurs = all(any(cell.isdecimal() for cell in below) for below in columns)  # so the row could be data
-    return (
-        counts_up
-        and len(numbers) + len(words) == len(first)
-        and ((is_default and (len(numbers) > 2 or not recurs)) or (1900 <= numbers[0] <= 2100 and bool(words)))
-    )

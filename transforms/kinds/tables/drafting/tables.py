@@ -117,12 +117,20 @@ def _group(samples: list[Sample], left_out: dict[str, str]) -> list[Sample]:
     named_for_splits = given_splits([sample.files[0] for sample in samples])
     groups: dict[object, list[Sample]] = defaultdict(list)
     json_parts: dict[str, object] = {}
+    firsts: dict[str, Sample] = {}
     for sample in samples:
         name = sample.files[0]
-        family = re.sub(r"(?<==)[^/]*|(?<=part-)[^/]*|\d+", "", name)  # the same for the parts of one table
+        family = re.sub(
+            r"(?<==)[^/]*|(?<=part-)[^/]*|[0-9a-f]{32}|\d+", "", name
+        )  # the same for the parts of one table
+        if name in named_for_splits:
+            family = re.sub(r"[^\W_]+", lambda word: "" if splits_named([word[0]]) else word[0], family)
         is_plain = sample.settings.get("header", True) or name in named_for_splits
         key: object = frozenset(_column_keys(sample)), None if is_plain else family
-        # A part of a JSON table may happen to lack a key.
+        first = firsts.setdefault(family, sample)
+        if sample.settings["type"] != "jsonl" and name not in named_for_splits and re.search(r"=.*/|(^|/)part-", name):
+            _check_same_columns(first, sample)
+        # A part or a split of a JSON table may happen to lack a key.
         groups[json_parts.setdefault(family, key) if sample.settings["type"] == "jsonl" else key].append(sample)
     tables = []
     for twins in groups.values():
@@ -134,6 +142,16 @@ def _group(samples: list[Sample], left_out: dict[str, str]) -> list[Sample]:
         left_out |= dict.fromkeys(sorted(set(names) - set(kept)), why)
         tables.append(_merged([twin for twin in twins if twin.files[0] not in left_out]))
     return tables
+
+
+def _check_same_columns(one: Sample, other: Sample) -> None:
+    for having, lacking in ((one, other), (other, one)):
+        for key, column in _column_keys(having).items():
+            if key not in _column_keys(lacking):
+                raise DataError(
+                    f"{having.files[0]} and {lacking.files[0]} are parts of one table, but only the first has the "
+                    f"column {column!r}. Draft from the second, and give the folder as the config's `name`."
+                )
 
 
 def _merged(twins: list[Sample]) -> Sample:

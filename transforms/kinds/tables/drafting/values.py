@@ -89,7 +89,7 @@ def draft_number(name: str, values: Values, stored_as: pa.DataType, decimal: str
     is_float = pa.types.is_floating(stored_as)
     if not len(values.distinct):
         return {"type": "float"} if is_float else {"type": "int"} if pa.types.is_integer(stored_as) else None
-    if values.share(values.like("^(?i:true|false|yes|no)$")) == 1:
+    if values.share(values.like("^(?i:true|false|yes|no)$")) == 1 and values.like("^(?i:no)$").false_count:  # or Norway
         return {"type": "int"}
     values, sign = values.without_currency()
     fits = values.like("^(?i:[-+]?inf(inity)?)$")
