@@ -80,6 +80,7 @@ def build_graph(
     contents = job.fit(examples, run) | "PackContents" >> Each(
         lambda fitted, before: _recheck_option_files(before) or [spool.parcel(fitted)], AsSingleton(seen)
     )
+    examples = job.complete(examples, contents, run)
     results = {"build": accounted.build, "contents": contents, "ledger": accounted.ledger}
     published = plan_write_publish(examples, about, workspace, job.writer(), **results, sizes=job.record_sizes)
     if type(job).finish is not Job.finish:  # a stage costs time, even an empty one

@@ -30,6 +30,7 @@ class Run:
     start: beam.PCollection  # one element
     context: beam.PCollection  # one Parcel of what `load_context` gave
     spool: Spool
+    kept: dict[str, Any] = dataclasses.field(default_factory=dict)  # PCollections that one step leaves for a later one
 
     def load(self, label: str, loader: Callable[[], Any]) -> beam.PCollection:
         """One Parcel of what `loader` gives. It is called once, on a worker."""
@@ -100,6 +101,10 @@ class Job(abc.ABC, Generic[OptionsT]):
     def describe(self, context: Any) -> Contents:
         """The Contents of a job that has nothing to learn from its examples."""
         raise NotImplementedError(f"{type(self).__name__} needs a `describe` or a `fit` method")
+
+    def complete(self, examples: beam.PCollection, contents: beam.PCollection, run: Run) -> beam.PCollection:
+        """Adds columns that need other examples, or the one Parcel of Contents. A null `_split` leaves a row out."""
+        return examples
 
     def record_sizes(self, examples: pa.Table, contents: Contents) -> np.ndarray:
         """About how many bytes each record takes, where Fit knows better than Scan did."""

@@ -49,7 +49,9 @@ def vocabulary(output, field):
 def decoded(output, split=None):
     """The records, with single values unwrapped, text decoded, and ids turned back into their tokens."""
     schema = {feature["name"]: feature for feature in read_json(output, "manifest.json")["schema"]}
-    tokens = {name: vocabulary(output, name) for name, feature in schema.items() if "vocabulary" in feature}
+    tokens = {
+        name: vocabulary(output, feature["vocabulary"]) for name, feature in schema.items() if "vocabulary" in feature
+    }
 
     def plain(name, values):
         if schema[name]["dtype"] == "bytes":
@@ -65,3 +67,14 @@ def decoded(output, split=None):
 
 def by(name, rows):
     return sorted(rows, key=lambda row: row[name])
+
+
+def k_core(frame, **least):
+    """The plain way, in pandas."""
+    while True:
+        kept = frame
+        for name, count in least.items():
+            kept = kept[kept.groupby(name)[name].transform("size") >= count]
+        if len(kept) == len(frame):
+            return frame
+        frame = kept

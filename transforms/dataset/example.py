@@ -35,6 +35,20 @@ class Encoded:
         return Encoded(self.names, self.rows.take(indices))
 
 
+@dataclasses.dataclass(frozen=True)
+class Packed:
+    """A column of numbers that `pack_numbers` has encoded. The bytes of several rows can be joined into one list."""
+
+    rows: pa.BinaryArray
+
+
+def pack_numbers(column: pa.Array) -> pa.BinaryArray:
+    """The bytes of each row's number, or list of numbers."""
+    is_list = pa.types.is_list(column.type)
+    is_float = pa.types.is_floating(column.type.value_type if is_list else column.type)
+    return _encode_values(Feature("numbers", "float32" if is_float else "int64", (None,) * is_list), column)
+
+
 # By feature name: an Arrow array, a NumPy array with a row for each example, or a list. An Encoded has any key.
 Columns = Mapping[str, Any]
 
@@ -61,7 +75,8 @@ def feature_pieces(schema: Schema, columns: Columns) -> tuple[list[Piece], np.nd
         if feature.name not in done:
             if feature.name not in columns:
                 raise DataError(f"there is no column for the feature {feature.name}")
-            values = _encode_values(feature, _as_arrow(feature, columns[feature.name]))
+            column = columns[feature.name]
+            values = column.rows if isinstance(column, Packed) else _encode_values(feature, _as_arrow(feature, column))
             value_lengths = np.diff(offsets_of(values))
             header, header_lengths = by_length(value_lengths, _entry_header(feature))
             pieces += [header, values]

@@ -20,6 +20,8 @@ from transforms.kinds.tables.config_node import read_document
 from transforms.kinds.tables.config_parser import parse_config
 from transforms.kinds.tables.describe import describe, needs_all_rows
 from transforms.kinds.tables.equal_rows import SeparateEvents, explain_copies, text_candidates
+from transforms.kinds.tables.features.selection import CutSides, keep_k_core, set_aside, with_left_out, with_sample
+from transforms.kinds.tables.features.user_lists import AddUserLists, UserLists
 from transforms.kinds.tables.fitting import CountTables, TableCounts
 from transforms.kinds.tables.records import Encoder
 from transforms.kinds.tables.repeats import RejectRepeatedKeys
@@ -27,6 +29,7 @@ from transforms.kinds.tables.scanning import cut_tasks, group_files, scan_tasks
 from transforms.kinds.tables.settings import check_given_splits, check_settings, free_text_fields, split_fields
 from transforms.kinds.tables.table_set import TableSet, load_table_set, matches
 from transforms.scan import Findings, Scanned
+from transforms.stages.rejects import Ledger
 from transforms.stages.split.free_text import free_text_columns
 
 from ...framework.job import Job, Run
@@ -85,29 +88,58 @@ class RowJob(Job[RowOptionsT]):
         return scan_tasks(tasks, context, findings, self._split_by, self.options.preview)
 
     def screen(self, scanned: Scanned, run: Run) -> Scanned:
+        config, main, seen = self.config, self.config.written[0], []
+        if main.where and config.seen_columns:
+            scanned, aside = set_aside(scanned, config, run.spool)
+            seen.append(aside)
+        if any(table.key for table in config.written):
+            examples, ledger = scanned.examples | RejectRepeatedKeys(run.context, run.spool)
+            scanned = Scanned(examples, (scanned.ledger, ledger) | "BothLedgers" >> beam.Flatten())
+        if main.k_core and not self.options.preview:  # a few first rows have no core
+            scanned, others = keep_k_core(scanned, config, run.context, run.spool)
+            seen.append(others)
+        run.kept.update(seen=seen, ledgers=scanned.ledger)
         if self._splits_by_values:
-            events = SeparateEvents(self.config.written[0], self._free_text, self.split, run.spool)
+            events = SeparateEvents(main, self._free_text, self.split, run.spool)
             return Scanned(scanned.examples | events, scanned.ledger)
-        if not any(table.key for table in self.config.written):
-            return scanned
-        examples, ledger = scanned.examples | RejectRepeatedKeys(run.context, run.spool)
-        return Scanned(examples, (scanned.ledger, ledger) | "BothLedgers" >> beam.Flatten())
+        return scanned
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
-        spool = run.spool
+        config, spool, table_set = self.config, run.spool, run.context
 
         def contents(
-            counted: TableCounts, table_set: Parcel[TableSet], free_text: Sequence[set[str]], rows: Sequence[Batch] = ()
+            counted: TableCounts,
+            tables: Parcel[TableSet],
+            free_text: Sequence[set[str]],
+            ledgers: list[Ledger],
+            rows: Sequence[Batch] = (),
         ) -> list[Contents]:
-            described = describe(self._settings, table_set.value, counted, rows, spool)
+            described = describe(self._settings, tables.value, counted, rows, spool)
+            described = with_left_out(described, config, Ledger.merge(ledgers), counted.thinned)
             return [dataclasses.replace(described, notes=described.notes + explain_copies(set().union(*free_text)))]
 
-        sides: list[Any] = [beam.pvalue.AsSingleton(run.context), ()]
-        if self._splits_by_values and text_candidates(self.config.written[0]):
+        if any(side.only_used for side in config.sides):
+            table_set = examples | CutSides(table_set, spool)
+        sides: list[Any] = [beam.pvalue.AsSingleton(table_set), (), []]
+        if self._splits_by_values and text_candidates(config.written[0]):
             sides[1] = beam.pvalue.AsList(examples | Collect(free_text_columns))
-        if needs_all_rows(self.config, self._settings):
+        if any(table.where or table.k_core for table in config.written):
+            sides[2] = beam.pvalue.AsList(run.kept["ledgers"])
+        if needs_all_rows(config, self._settings):
             sides.append(beam.pvalue.AsList(examples))
-        return examples | CountTables(run.context, self.split.train, spool) | "Describe" >> Each(contents, *sides)
+        counted = examples | CountTables(table_set, self.split.train, self.options.seed, spool)
+        return counted | "Describe" >> Each(contents, *sides)
+
+    def complete(self, examples: beam.PCollection, contents: beam.PCollection, run: Run) -> beam.PCollection:
+        train, seed, spool = self.split.train, self.options.seed, run.spool
+        for lists in UserLists.of(self.config, train, seed, self.options.ties == "file"):
+            examples |= AddUserLists(lists, run.context, contents, run.kept["seen"], spool)
+        if self.config.written[0].sample:
+            examples |= "Sample" >> Each(
+                lambda batch, tables: [with_sample(batch, tables.value, train, seed, spool)],
+                beam.pvalue.AsSingleton(run.context),
+            )
+        return examples
 
     def record_sizes(self, examples: pa.Table, contents: Contents[Encoder]) -> np.ndarray:
         return contents.encoder.sizes(examples)

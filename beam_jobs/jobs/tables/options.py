@@ -21,7 +21,7 @@ class RowOptions(Options):
     ties: str = option(
         "hash",
         "hash|file",
-        "for last:N, which of two rows with one time is later: by a hash, or by file order",
+        "for last:N and histories, which of two rows with one time is later: by a hash, or by file order",
         one_of("hash", "file"),
     )
     free_text: str | None = option(
@@ -31,7 +31,9 @@ class RowOptions(Options):
         role="layout",
     )
     encoding: str | None = option(None, "NAME", "the text encoding of all files (default: the config's, or utf-8)")
-    vocab_from: str | None = option(None, "DATASET", "reuse an earlier data set's vocabularies", path, role="file")
+    vocab_from: str | None = option(
+        None, "DATASET", "reuse an earlier data set's vocabularies and scaling", path, role="file"
+    )
     extend_vocab: bool = option(False, None, "with --vocab-from: give new tokens the next ids", role="layout")
     export_transform: bool = option(False, None, "also write a tf.Transform transform_fn, for serving", role="layout")
     no_meta_bin: bool = option(False, None, "leave out meta.bin", role="layout")

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 
 from ...stages.fit.vocabulary import VocabularyRule
+from .features.spec import Sample, Step, UserList
+from .features.terms import Term
 
 INTEGER_TYPES = ("id", "int", "timestamp")
 VOCABULARY_TYPES = ("embedding", "one_hot_dense")
@@ -36,6 +38,8 @@ class Tokenizer:
     ignore: tuple[str, ...] = ()
     trim: str = ""  # characters to drop from both ends of a token
     renames: tuple[tuple[str, str], ...] = ()  # pairs of a token and the one that it counts as
+    lower: bool = False
+    max_length: int | None = None  # a cell's later tokens are dropped
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,18 @@ class Field:
     time_format: str | None = None
     time_unit: str | None = None
     index_of: str | None = None  # the integer field that this one numbers densely, in place of a column
+    shared_vocabulary: str | None = None
+    states_rule: bool = False  # its `dict` says how to build the vocabulary, for all the fields that share it
+    max_size: int | None = None  # of the vocabulary, however often it is extended
+    is_derived: bool = False  # it has an `expr` in place of a column
+    expr: Term | None = None  # set once all the fields are known
+    steps: tuple[Step, ...] = ()  # its `transform`
+    fills_mean: bool = False  # then `missing` is NaN until the mean is known
+
+    @property
+    def vocabulary(self) -> str:
+        """Its name, if the field has a `rule`."""
+        return self.shared_vocabulary or self.name
 
     @property
     def value(self) -> str:
@@ -78,7 +94,7 @@ class Field:
     @property
     def is_list(self) -> bool:
         """Whether a cell gives any number of tokens, and not just one."""
-        if self.type == "one_hot_dense" or self.tokenizer.type == "split":
+        if self.type == "one_hot_dense" or self.tokenizer.type in ("split", "words"):
             return True
         return self.sequence and self.tokenizer.type == "char_based"
 
@@ -91,10 +107,15 @@ class Table:
     key: tuple[str, ...] = ()
     joined_on: str | None = None  # for a side table: the main table's field that holds its key
     is_optional: bool = False  # a left join: a row of the main table is kept if it refers to no row here
+    only_used: bool = False  # for a side table: the rows that no example joins are dropped
+    where: Term | None = None
+    k_core: tuple[tuple[str, int], ...] = ()  # pairs of a field and how many rows each of its values needs
+    sample: Sample | None = None
+    user_lists: tuple[UserList, ...] = ()
 
     @property
     def read_fields(self) -> tuple[Field, ...]:
-        return tuple(field for field in self.fields if field.index_of is None)
+        return tuple(field for field in self.fields if field.index_of is None and not field.is_derived)
 
     @property
     def features(self) -> tuple[Field, ...]:
@@ -120,6 +141,17 @@ class Config:
     @property
     def features(self) -> tuple[Field, ...]:
         return tuple(field for table in (*self.written, *self.sides) for field in table.features)
+
+    @property
+    def seen_columns(self) -> list[str]:
+        """The main table's columns that say who has seen what, if there are negatives to draw."""
+        negatives = [one for one in self.written[0].user_lists if one.type == "negatives"]
+        joined_by = {field.name: str(side.joined_on) for side in self.sides for field in side.fields}
+        names = (name for one in negatives for name in (one.by, self.field(one.of).value))
+        return sorted({joined_by.get(name, name) for name in names})
+
+    def field(self, name: str) -> Field:
+        return next(field for table in self.tables for field in table.fields if field.name == name)
 
     def table(self, name: str) -> Table:
         return next(table for table in self.tables if table.name == name)

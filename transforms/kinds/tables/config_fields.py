@@ -6,42 +6,48 @@ from dataclasses import replace
 
 from ...core import limits
 from ...errors import Unusable
-from ...stages.fit.vocabulary import ORDERS, VocabularyRule
-from .config import TYPES, VOCABULARY_TYPES, Column, Field, NumberList, Tokenizer
-from .config_node import REQUIRED, Node
+from .config import NUMBER_TYPES, TYPES, Column, Field, NumberList
+from .config_node import REQUIRED, Node, feature_name
+from .config_tokens import index_field, with_tokens
+from .features.steps import parse_steps
 from .numbers import parse_float, parse_integer
 from .times import UNITS, parse_time
 
 _COMMON_KEYS = ("name", "type", "column", "pos", "regex", "strip")
 _KEYS_OF_TYPE = {
     "id": ("index",),
-    "int": ("missing", "index", "currency", "list"),
-    "float": ("missing", "round", "currency", "list"),
-    "timestamp": ("missing", "format", "unit", "list"),
+    "int": ("missing", "index", "currency", "list", "expr", "transform"),
+    "float": ("missing", "round", "currency", "list", "expr", "transform"),
+    "timestamp": ("missing", "format", "unit", "list", "transform"),
     "text": ("missing",),
-    "embedding": ("missing", "dict", "flags"),
-    "one_hot_dense": ("missing", "dict", "flags"),
-    "hash": ("missing", "dict", "buckets"),
+    "embedding": ("missing", "dict", "flags", "expr"),
+    "one_hot_dense": ("missing", "dict", "flags", "expr"),
+    "hash": ("missing", "dict", "buckets", "expr"),
 }
 _FIELD_KEYS = tuple(dict.fromkeys(key for keys in (_COMMON_KEYS, *_KEYS_OF_TYPE.values()) for key in keys))
-_TOKENIZER_KEYS = ("type", "delimiter", "ignore", "trim", "map")
-_RULE_KEYS = ("sort", "order", "min_count", "top_k", "unknown", "allow_unknown")
+USER_LIST_KEYS = {"history": ("of", "by", "length", "time", "where"), "negatives": ("of", "by", "count", "sampling")}
 
 
-def feature_name(name: str) -> str:
-    """A name that is safe for a file and a tensor. One that starts with an underscore is the pipeline's own."""
-    return re.sub(r"\W+", "_", name).strip("_")[:100]
+def field_nodes(table: Node) -> tuple[list[Node], list[Node]]:
+    """The entries of `fields` that become Fields, and those that become users' lists."""
+    plain, lists = list[Node](), list[Node]()
+    for node in table.children("fields", None):
+        own = USER_LIST_KEYS.get(str(node.values.get("type")).strip().lower())
+        keys = ("name", "type", *own) if own else _FIELD_KEYS
+        (lists if own else plain).append(Node(node.values, node.origin, node.path, keys))
+    return plain, lists
 
 
 def parse_fields(table: Node, name: str, is_main: bool, missing: Node) -> list[Field]:
     fields: list[Field] = []
-    for node in table.children("fields", _FIELD_KEYS):
+    for node in field_nodes(table)[0]:
         ids = sum(field.type == "id" for field in fields)
         field = _parse_field(node, f"{name}_id{ids + 1 if ids else ''}", is_main, missing)
         fields.append(field)
-        if index := node.text("index"):
-            feature = feature_name(index) or node.fail("index", "must hold a letter or a digit")
-            fields.append(Field(feature, index, "embedding", rule=VocabularyRule(unknown=True), index_of=field.name))
+        if "index" in node:
+            fields.append(index_field(node, field))
+    if all(field.is_derived or field.index_of for field in fields):
+        table.fail("fields", "needs a field that is read from a column")
     return fields
 
 
@@ -52,14 +58,14 @@ def _parse_field(node: Node, id_name: str, is_main: bool, missing: Node) -> Fiel
         kind = spelled_out.choice("name", TYPES, REQUIRED)
         sequence = spelled_out.choice("seq_type", ("sequence", "no_sequence")) == "sequence"
     else:
-        kind = node.choice("type", TYPES, REQUIRED)
+        kind = node.choice("type", (*TYPES, *USER_LIST_KEYS), REQUIRED)
     for key in node.values:
         if key not in (*_COMMON_KEYS, *_KEYS_OF_TYPE[kind]):
             node.fail(key, f"does not apply to a field of type {kind}")
 
     flags = node.child("flags", default={})
     columns = _parse_columns(node, flags)
-    named_column = columns[0] if isinstance(columns[0], str) and not flags.values else None
+    named_column = columns[0] if columns and isinstance(columns[0], str) and not flags.values else None
     given_name = str(node.get("name", (str, int), named_column or (id_name if kind == "id" else REQUIRED)))
     field = Field(
         name=feature_name(given_name) or node.fail("name", "must hold a letter or a digit"),
@@ -75,18 +81,26 @@ def _parse_field(node: Node, id_name: str, is_main: bool, missing: Node) -> Fiel
         number_list=_parse_number_list(node),
         time_format=node.text("format"),
         time_unit=node.choice("unit", UNITS),
+        is_derived="expr" in node,
+        steps=parse_steps(node),
     )
     if "regex" in node:
         field = _with_regex(field, node.child("regex", ("pattern", "group_id", "strip")))
     if "dict" in _KEYS_OF_TYPE[kind]:
-        keys = _TOKENIZER_KEYS + (_RULE_KEYS if kind in VOCABULARY_TYPES else ())
-        field = _with_tokens(field, node.child("dict", keys, {}), is_main)
+        field = with_tokens(field, node, is_main)
     if "missing" in node or kind in missing:
         field = _with_missing(field, *((node, "missing") if "missing" in node else (missing, kind)))
+    if field.number_list and (field.steps or field.fills_mean):
+        node.fail("list", "cannot go with a `transform` or `missing: mean`")
     return field
 
 
 def _parse_columns(node: Node, flags: Node) -> tuple[Column, ...]:
+    if "expr" in node:
+        for key in ("column", "pos", "flags", "regex", "list", "currency"):
+            if key in node:
+                node.fail(key, "does not apply to a field with an `expr`")
+        return ()
     if sum(key in node for key in ("column", "pos", "flags")) > 1:
         node.fail(None, "must have only one of `column`, `pos` and `flags`")
     if flags.values:
@@ -124,32 +138,14 @@ def _with_regex(field: Field, node: Node) -> Field:
     return replace(field, regex=regex, group=group, strip=node.get("strip", bool, field.strip))
 
 
-def _with_tokens(field: Field, node: Node, is_main: bool) -> Field:
-    by = node.choice("type", ("whole_content", "split", "char_based"), "split" if "delimiter" in node else None)
-    mapping = node.child("map", default={})
-    renames = tuple((token, mapping.get(token, str)) for token in mapping.values)
-    tokenizer = Tokenizer(
-        by or "whole_content", node.text("delimiter", ","), node.texts("ignore"), node.get("trim", str, ""), renames
-    )
-    if field.flags:
-        tokenizer = Tokenizer("split", "|")
-        if any("|" in flag for flag in field.flags):
-            node.fail(None, "cannot tell apart flags whose names hold '|'")
-    if field.type == "hash":
-        return replace(field, tokenizer=tokenizer)
-    is_sorted = node.get("sort", bool, tokenizer.type == "whole_content")
-    order = node.choice("order", ORDERS, "sorted" if is_sorted else "first_seen")
-    min_count, top_k = node.count("min_count", 1), node.count("top_k")
-    # Where tokens are sure to be left out, they need an id.
-    unknown = node.get("unknown", bool, is_main or min_count > 1 or top_k is not None)
-    rule = VocabularyRule(order, min_count, top_k, unknown)
-    return replace(field, tokenizer=tokenizer, rule=rule, allows_unknown=node.get("allow_unknown", bool, False))
-
-
 def _with_missing(field: Field, node: Node, key: str) -> Field:
     if isinstance(node.values[key], dict):
         field, node, key = replace(field, missing_is_reserved=True), node.child(key, ("reserved",)), "reserved"
     text = str(node.get(key, (str, int, float), REQUIRED))
+    if text.lower() == "mean" and field.type in NUMBER_TYPES:
+        if field.type != "float" or field.missing_is_reserved:
+            node.fail(key, "can be `mean` only for the type float, since a mean has a fraction")
+        return replace(field, missing=math.nan, fills_mean=True)
     try:
         if field.type == "float":
             return replace(field, missing=math.nan if text.lower() == "nan" else parse_float(text, "."))

@@ -1,7 +1,9 @@
 """A JSON or YAML document whose errors name the key at fault."""
 
+import contextlib
 import difflib
 import json
+import re
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -71,9 +73,18 @@ class Node:
             self.fail(key, f"must be from 1 to 2^63 - 1, not {_show(value)}")
         return value
 
+    def number(self, key: str, default: Any = None) -> Any:
+        if isinstance(text := self.values.get(key), str):  # YAML reads 1e6 as text
+            with contextlib.suppress(ValueError):
+                return float(text)
+        return self.get(key, (float, int), default)
+
     def text(self, key: str, default: Any = None) -> Any:
         value = self.get(key, str, default)
         return self.fail(key, "must not be empty") if value == "" else value
+
+    def name(self, key: str, default: Any = REQUIRED) -> str:
+        return feature_name(self.text(key, default)) or self.fail(key, "must hold a letter or a digit")
 
     def texts(self, key: str, default: Any = ()) -> tuple[str, ...]:
         value = self.get(key, (str, list), default)
@@ -84,12 +95,17 @@ class Node:
     def child(self, key: str, keys: Collection[str] | None = None, default: Any = REQUIRED) -> "Node":
         return Node(self.get(key, dict, default), self.origin, self._path_to(key), keys)
 
-    def children(self, key: str, keys: Collection[str]) -> list["Node"]:
+    def children(self, key: str, keys: Collection[str] | None) -> list["Node"]:
         items = self.get(key, list, REQUIRED) or self.fail(key, "must not be empty")
         return [Node(item, self.origin, f"{self._path_to(key)}[{index}]", keys) for index, item in enumerate(items)]
 
     def _path_to(self, key: str | None) -> str:
         return ".".join(filter(None, (self.path, key)))
+
+
+def feature_name(name: str) -> str:
+    """A name that is safe for a file and a tensor. One that starts with an underscore is the pipeline's own."""
+    return re.sub(r"\W+", "_", name).strip("_")[:100]
 
 
 def suggest(wrong: str, choices: Collection[str]) -> str:

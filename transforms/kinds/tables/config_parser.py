@@ -18,10 +18,13 @@ from .config import (
     FileSpec,
     Table,
 )
-from .config_fields import feature_name, parse_fields
-from .config_node import REQUIRED, Node, suggest
+from .config_fields import parse_fields
+from .config_node import REQUIRED, Node, feature_name, suggest
+from .config_tokens import share_vocabularies
+from .features.parsing import with_features
 
 _SPELLED_DELIMITERS = {r"\t": "\t", "none": ONE_COLUMN}  # YAML leaves \t as it is outside double quotes
+_TABLE_KEYS = ("file", "fields", "key", "join", "where", "k_core", "sample", "only_used")
 _FILE_KEYS = ("name", "splits", "type", "delimiter", "header", "encoding", "quoted", "escape", "multiline", "decimal")
 
 
@@ -31,7 +34,7 @@ def parse_config(document: Any, origin: str) -> Config:
     if "tables" in root and "meta" in root:
         root.fail("meta", "is another name for `tables`; give one of them")
     listed = root.child("meta" if "meta" in root else "tables")
-    nodes = {name: listed.child(name, ("file", "fields", "key", "join")) for name in listed.values}
+    nodes = {name: listed.child(name, _TABLE_KEYS) for name in listed.values}
     if not nodes:
         listed.fail(None, "must name at least one table")
     main = root.text("main")
@@ -51,7 +54,12 @@ def parse_config(document: Any, origin: str) -> Config:
         tables[name] = _parse_table(node, name, name == main, _prefixed(fields[name], shared, name))
     if main is not None:
         tables = _join(nodes, tables, main)
-    for name, count in Counter(field.name.lower() for table in tables.values() for field in table.fields).items():
+    plain = Config(tuple(share_vocabularies(tables, root).values()), main)
+    tables = {table.name: with_features(table, nodes[table.name], plain) for table in plain.tables}
+    names = [field.name for table in tables.values() for field in table.fields]
+    names += [one.name for table in tables.values() for one in table.user_lists]
+    names += [table.sample.weight for table in tables.values() if table.sample]
+    for name, count in Counter(map(str.lower, names)).items():
         if count > 1:
             listed.fail(None, f"has {count} fields named {name!r}; give each a `name` of its own")
     return Config(tuple(tables.values()), main)
@@ -154,7 +162,7 @@ def _needs_a_value(field: Field) -> bool:
 
 
 def _find_field(node: Node, key: str, wanted: str, fields: list[Field]) -> Field:
-    read = [field for field in fields if field.index_of is None]
+    read = [field for field in fields if field.index_of is None and not field.is_derived]
     for field in read:
         if wanted in (field.name, field.given_name):
             return field

@@ -1,21 +1,29 @@
 """What a table job publishes beside its records."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pyarrow as pa
 
-from ...columns import GROUP, ID
+from ... import storage
+from ...columns import GROUP, ID, one_array, with_column
 from ...core.batch import Batch, Spool, gather
 from ...core.contents import Contents
+from ...errors import DataError
 from ...stages.fit.vocabulary import Vocabulary, has_vocabulary, read_vocabulary
 from .config import Config, Table
-from .fitting import TableCounts, fit_vocabulary
+from .features import scaling
+from .features.spec import UserList
+from .features.terms import Term
+from .fitting import TableCounts, popularity_key
 from .meta_bin import meta_bin
 from .records import Encoder
 from .serving import export_transform
 from .settings import TableSettings, split_fields
+from .sides import Side
 from .table_set import TableSet
+from .tokens import to_feature
+from .vocabularies import fit_vocabulary, growth_notes, one_field_for_each
 
 _NOTES_SHOWN = 10
 
@@ -28,30 +36,62 @@ def describe(
     settings: TableSettings, table_set: TableSet, counted: TableCounts, rows: Sequence[Batch], spool: Spool
 ) -> Contents[Encoder]:
     config, earlier = table_set.config, settings.vocab_from
-    vocabularies, tokens, group = {}, {}, split_fields(config, settings).get(GROUP)
-    for field in config.features:
-        if field.rule:
-            if field.value == group or settings.preview:  # no group is in two splits, and first rows may be sorted
-                field = dataclasses.replace(field, allows_unknown=True)
-            kept = read_vocabulary(earlier, field.name) if earlier and has_vocabulary(earlier, field.name) else None
-            vocabularies[field.name], tokens[field.name] = fit_vocabulary(field, counted, kept, settings.extend_vocab)
+    vocabularies, tokens, grown, group = {}, {}, [], split_fields(config, settings).get(GROUP)
+    # No group is in two splits, and a preview's first rows may be sorted.
+    leaders = one_field_for_each(config.features, lambda field: field.value == group or bool(settings.preview))
+    for name, field in leaders.items():
+        kept = read_vocabulary(earlier, name) if earlier and has_vocabulary(earlier, name) else None
+        vocabularies[name], tokens[name] = fit_vocabulary(field, counted, kept, settings.extend_vocab)
+        grown += growth_notes(field, len(vocabularies[name]), tokens[name]["new"])
+    by_field = {field.name: vocabularies[field.vocabulary] for field in config.features if field.rule}
 
-    files = {}
+    fitted = scaling.read_fitted(earlier, config.features, settings.extend_vocab) if earlier else {}
+    fitted = {
+        field.name: fitted.get(field.name) or scaling.fit(field, counted.measures.get(field.name))
+        for field in filter(scaling.is_fitted, config.features)
+    }
+    scales = scaling.scaled_terms(config.features, fitted)
+    negatives = [one for one in config.written[0].user_lists if one.type == "negatives"]
+    weights = {one.name: _item_weights(one, config, by_field[one.of], counted) for one in negatives}
+
+    files = {scaling.SCALING: storage.json_bytes(fitted)} if fitted else {}
     if pickled := _pickled_tables(config, settings):
         values = {side.table: pa.table(side.values) for side in table_set.sides}
         values |= dict(table_set.by_table(gather(rows).sort_by(ID))) if rows else {}
-        files["meta.bin"] = meta_bin({table: values.get(table) for table in pickled}, vocabularies, counted.ranges)
+        values = {table: _scaled(own, table, scales) for table, own in values.items()}
+        files["meta.bin"] = meta_bin({table: values.get(table) for table in pickled}, by_field, counted.ranges)
     if settings.export_transform and not settings.preview:
-        files |= dict(export_transform(config, vocabularies))
+        files |= dict(export_transform(config, vocabularies, scales))
 
     return Contents(
-        Encoder(table_set, vocabularies, counted.ranges).schema,
+        Encoder(table_set, by_field, counted.ranges, scales, weights).schema,
         vocabularies,
         {path: spool.parcel(data) for path, data in files.items()},
         report={"tokens": tokens, "ids": {table.name: _id_ranges(table, counted) for table in config.tables}},
-        notes=_notes(table_set, vocabularies, tokens),
-        encoder=Encoder(table_set, vocabularies, counted.ranges),
+        notes=_notes(table_set, vocabularies, tokens) + grown,
+        encoder=Encoder(table_set, by_field, counted.ranges, scales, weights),
     )
+
+
+def _item_weights(negatives: UserList, config: Config, vocabulary: Vocabulary, counted: TableCounts) -> np.ndarray:
+    """How likely each id is to be drawn. The unknown id never is."""
+    weights = np.ones(len(vocabulary), np.int64)
+    if negatives.by_popularity:
+        counts = counted.token_counts(popularity_key(negatives.name))
+        ids = to_feature(
+            config.field(negatives.of), one_array(counts["token"]).cast(pa.string()), vocabulary
+        ).to_numpy()
+        weights = np.bincount(ids[ids >= 0], counts["count"].to_numpy()[ids >= 0], len(vocabulary)).astype(np.int64)
+    weights[np.asarray(vocabulary.array.is_null())] = 0
+    if not weights.any():
+        raise DataError(f"{negatives.name}: train has no {negatives.of} to draw negatives from")
+    return weights
+
+
+def _scaled(rows: pa.Table, table: Table, scales: Mapping[str, Term]) -> pa.Table:
+    for name in (field.name for field in table.fields if field.name in scales):
+        rows = with_column(rows, name, scaling.apply(scales[name], one_array(rows[name])))
+    return rows
 
 
 def _pickled_tables(config: Config, settings: TableSettings) -> list[Table]:
@@ -74,9 +114,13 @@ def _given_files(table_set: TableSet) -> str:
     )
 
 
+def _unused(side: Side) -> str:
+    return f"; {side.unused:,} more are not in use" if side.unused else ""
+
+
 def _notes(table_set: TableSet, vocabularies: dict[str, Vocabulary], tokens: dict[str, dict[str, int]]) -> list[str]:
     notes = [
-        f"joined: {side.table.name} ({len(side.values):,} rows) by {side.table.joined_on}"
+        f"joined: {side.table.name} ({len(side.values):,} rows{_unused(side)}) by {side.table.joined_on}"
         + ", as a left join" * side.table.is_optional
         for side in table_set.sides
     ]

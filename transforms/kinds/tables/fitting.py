@@ -1,4 +1,4 @@
-"""What is learnt from all the rows, by combiners: vocabularies, id ranges and the longest lists."""
+"""What a combiner learns from all the rows: token counts, measures of numbers, id ranges and the longest lists."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -9,17 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...columns import ID, SPLIT, numbers, one_array
-from ...core import limits
 from ...core.batch import Batch, Parcel, Spool
 from ...core.regroup import Each, Merge
-from ...errors import DataError
-from ...stages.fit.vocabulary import Vocabulary, VocabularyRule, build_vocabulary, is_worth_merging, merge_counts
-from .config import Field, Table
+from ...stages.fit.vocabulary import is_worth_merging, merge_counts
+from .config import Table
+from .features.scaling import Measures, is_fitted
+from .features.selection import thin
 from .table_set import TableSet
 from .tokens import count_tokens
-from .unknown_tokens import check_tokens_are_known
 
-_FITTED = ""  # in the place of a split's name: the rows that a vocabulary is fitted on
+FITTED = ""  # in the place of a split's name: the rows that a vocabulary is fitted on
 
 
 class Range(NamedTuple):
@@ -34,8 +33,10 @@ class Range(NamedTuple):
 
 
 class TableCounts(NamedTuple):
-    counts: dict[tuple[str, str], list[Batch]]  # of tokens, by field and split. Large ones stay in the spool.
+    counts: dict[tuple[str, str], list[Batch]]  # of tokens, by vocabulary and split. Large ones stay in the spool.
     ranges: dict[str, Range]
+    measures: dict[str, Measures]
+    thinned: int = 0  # the rows that `sample` will leave out
 
     def token_counts(self, key: tuple[str, str]) -> pa.Table:
         return merge_counts(batch.table for batch in self.counts.get(key, ()))
@@ -47,30 +48,42 @@ class CountTables(beam.PTransform):
     One combiner serves all fields, so that a wide table does not make a large graph.
     """
 
-    def __init__(self, table_set: beam.PCollection, train: str, spool: Spool) -> None:
+    def __init__(self, table_set: beam.PCollection, train: str, seed: int, spool: Spool) -> None:
         super().__init__()
-        self._table_set, self._train, self._spool = table_set, train, spool
+        self._table_set, self._train, self._seed, self._spool = table_set, train, seed, spool
 
     def expand(self, examples: beam.PCollection) -> beam.PCollection:
-        train, spool = self._train, self._spool
+        train, seed, spool = self._train, self._seed, self._spool
 
         def count_rows(batch: Batch, parcel: Parcel[TableSet]) -> Iterator[TableCounts]:
             for table, rows in parcel.value.by_table(batch.table):
                 parts = _parts(rows, train if parcel.value.config.main else table.name)
-                yield _count(table, rows, numbers(rows, ID).view(np.int64), parcel.value.token_room, parts, spool)
+                counted = _count(table, rows, numbers(rows, ID).view(np.int64), parcel.value.token_room, parts, spool)
+                _measure(counted, table, rows, parts.get(FITTED), parcel.value, spool)
+                yield counted._replace(
+                    thinned=int(thin(rows, parcel.value, train, seed)[1].sum()) if table.sample else 0
+                )
 
-        def count_sides(parcel: Parcel[TableSet]) -> Iterator[TableCounts]:
+        def add_sides(of_rows: TableCounts, parcel: Parcel[TableSet]) -> Iterator[TableCounts]:
+            counted = [of_rows]
             for side in parcel.value.sides:
-                places, parts = np.arange(len(side.values)), {_FITTED: np.ones(len(side.values), bool)}
-                yield _count(side.table, pa.table(side.values), places, parcel.value.token_room, parts, spool)
+                places, parts = np.arange(len(side.values)), {FITTED: np.ones(len(side.values), bool)}
+                counted.append(_count(side.table, pa.table(side.values), places, parcel.value.token_room, parts, spool))
+            yield merge_table_counts(counted, spool)
 
-        of_rows = examples | "Rows" >> Each(count_rows, beam.pvalue.AsSingleton(self._table_set))
-        of_sides = self._table_set | "Sides" >> Each(count_sides)
-        return (of_rows, of_sides) | beam.Flatten() | Merge(lambda parts: merge_table_counts(parts, spool))
+        table_set = beam.pvalue.AsSingleton(self._table_set)
+        return (
+            examples
+            | "Rows" >> Each(count_rows, table_set)
+            | Merge(lambda parts: merge_table_counts(parts, spool))
+            | "Sides" >> Each(add_sides, table_set)
+        )
 
 
 def merge_table_counts(parts: Sequence[TableCounts], spool: Spool) -> TableCounts:
-    whole = TableCounts({}, {})
+    whole = TableCounts({}, {}, {}, sum(counted.thinned for counted in parts))
+    for name in {name for counted in parts for name in counted.measures}:
+        whole.measures[name] = Measures.merge([part.measures[name] for part in parts if name in part.measures])
     for counted in parts:
         for key, batches in counted.counts.items():
             whole.counts.setdefault(key, []).extend(batches)
@@ -81,48 +94,10 @@ def merge_table_counts(parts: Sequence[TableCounts], spool: Spool) -> TableCount
     return whole
 
 
-def fit_vocabulary(
-    field: Field, counted: TableCounts, earlier: Vocabulary | None, extend: bool
-) -> tuple[Vocabulary, dict[str, int]]:
-    """The field's vocabulary, and its entry in the report. An `earlier` one keeps all its ids."""
-    counts = counted.token_counts((field.name, _FITTED))
-    held_out = {key[1]: counted.token_counts(key) for key in sorted(counted.counts) if key[0] == field.name and key[1]}
-    if earlier is not None and not extend:
-        vocabulary = earlier
-    else:
-        vocabulary = build_vocabulary(counts, field.rule or VocabularyRule())
-        vocabulary = vocabulary if earlier is None else earlier.extended(vocabulary)
-    if field.type == "one_hot_dense" and len(vocabulary) > limits.MULTI_HOT_WIDTH:
-        raise DataError(
-            f"{field.given_name} has {len(vocabulary):,} tokens; the limit for one_hot_dense is "
-            f"{limits.MULTI_HOT_WIDTH:,}. Set its `top_k`, or make it an embedding."
-        )
-    # Tokens that `min_count` or `top_k` leave out are known all the same.
-    if earlier is not None and not extend:
-        for split, own in ({"this input": counts} | held_out).items():
-            check_tokens_are_known(field, earlier.array.drop_null(), "--vocab-from", own, split)
-    elif held_out:
-        known = one_array(counts["token"])
-        known = known if earlier is None else earlier.extended(Vocabulary(known)).array.drop_null()
-        for split, own in held_out.items():
-            check_tokens_are_known(field, known, "train", own, split)
-    holds_all = earlier is None and len(vocabulary) - vocabulary.array.null_count == len(counts)
-    unknown = merge_counts(
-        part.filter(vocabulary.ids(one_array(part["token"])) == vocabulary.unknown_id)
-        for part in [*([] if holds_all else [counts]), *held_out.values()]
-        if len(part)
-    )
-    return vocabulary, {
-        "new": 0 if earlier is None else len(vocabulary) - len(earlier),
-        "unknown": len(unknown),
-        "unknown_occurrences": pc.sum(unknown["count"], min_count=0).as_py(),
-    }
-
-
 def _parts(rows: pa.Table, fitted_on: str) -> dict[str, np.ndarray]:
     split = one_array(rows[SPLIT])
     codes = split.indices.fill_null(-2).to_numpy()
-    return {_FITTED if name == fitted_on else name: codes == at for at, name in enumerate(split.dictionary.to_pylist())}
+    return {FITTED if name == fitted_on else name: codes == at for at, name in enumerate(split.dictionary.to_pylist())}
 
 
 def _count(
@@ -138,9 +113,31 @@ def _count(
         elif field.rule:
             order = places * room if field.rule.order == "first_seen" else None
             tokens, longest = count_tokens(field, values, list(parts.values()), order, room)
-            counts |= {(field.name, split): part for split, part in zip(parts, tokens, strict=True) if len(part)}
+            for split, part in zip(parts, tokens, strict=True):
+                if len(part):
+                    key = field.vocabulary, split
+                    counts[key] = merge_counts([counts[key], part]) if key in counts else part
             ranges[field.name] = Range(0, longest, len(values))
-    return TableCounts(_spooled(counts, spool), ranges)
+    return TableCounts(_spooled(counts, spool), ranges, {})
+
+
+def _measure(
+    counted: TableCounts, table: Table, rows: pa.Table, fitted_on: np.ndarray | None, table_set: TableSet, spool: Spool
+) -> None:
+    """Adds what is learnt from the train rows as they are joined: a side's row counts as often as it is used."""
+    if fitted_on is None:
+        return
+    for field in (field for own in (table, *table_set.config.sides) for field in own.features if is_fitted(field)):
+        counted.measures[field.name] = Measures.of(field, table_set.column(rows, field.name).filter(fitted_on))
+    for one in (one for one in table.user_lists if one.by_popularity):
+        items = table_set.column(rows, table_set.config.field(one.of).value).filter(fitted_on)
+        popularity = merge_counts([pa.table(items.value_counts().flatten(), ["token", "count"])])
+        counted.counts.update(_spooled({popularity_key(one.name): popularity}, spool))
+
+
+def popularity_key(name: str) -> tuple[str, str]:
+    """Where TableCounts has the train rows' values of the field that those negatives are drawn from."""
+    return f"popularity for {name}", FITTED
 
 
 def _spooled(counts: dict[tuple[str, str], pa.Table], spool: Spool) -> dict[tuple[str, str], list[Batch]]:

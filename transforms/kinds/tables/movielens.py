@@ -48,6 +48,24 @@ def edition_config(folder: str, names: Collection[str]) -> dict[str, Any]:
     raise UsageError(f"{folder} is no MovieLens folder: it has none of ratings.csv, ratings.dat and u.data")
 
 
+def with_presets(
+    config: dict[str, Any], min_rating: float | None, k_core: int | None, history: int | None, negatives: int | None
+) -> dict[str, Any]:
+    """Adds the keys that the options of those names stand for."""
+    ratings, per_user = config["tables"]["ratings"], {"of": "movie_index", "by": "user_id"}
+    if min_rating is not None:
+        ratings["where"] = f"rating >= {min_rating}"
+    if k_core:
+        ratings["k_core"] = {"user_id": k_core, "movie_id": k_core}
+    if history:
+        ratings["fields"].append({"name": "history", "type": "history", **per_user, "length": history})
+    if negatives:
+        ratings["fields"].append({"name": "negatives", "type": "negatives", **per_user, "count": negatives})
+    for side in filter(None, (config["tables"]["movie"], config["tables"]["user"])):
+        side["only_used"] = min_rating is not None or bool(k_core)
+    return config
+
+
 def _config(
     file: dict[str, Any], columns: Collection[int | str], movies: dict[str, Any], users: dict[str, Any] | None
 ) -> dict[str, Any]:

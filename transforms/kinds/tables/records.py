@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from ...columns import one_array
 from ...core.schema import DType, Feature, Schema
-from ...dataset.example import Encoded, encode_features
+from ...dataset.example import Encoded, Packed, encode_features
 from ...stages.fit.vocabulary import Vocabulary
 from .config import NUMBER_TYPES, Field, Table
+from .features import scaling
+from .features.terms import FLOAT32, Term
 from .fitting import Range
 from .table_set import TableSet
 from .tokens import to_feature
@@ -26,12 +28,21 @@ _RECORD_OVERHEAD = 19
 @dataclasses.dataclass(frozen=True)
 class Encoder:
     table_set: TableSet
-    vocabularies: Mapping[str, Vocabulary]
+    vocabularies: Mapping[str, Vocabulary]  # by field
     ranges: Mapping[str, Range]
+    scales: Mapping[str, Term]
+    item_weights: Mapping[str, np.ndarray]  # for each list of negatives, by id
 
     @cached_property
     def features(self) -> dict[str, Feature]:
-        return {field.name: self._feature(field) for field in self.table_set.config.features}
+        config = self.table_set.config
+        features = [self._feature(field) for field in config.features]
+        for one in config.written[0].user_lists:
+            item = self._feature(config.field(one.of))
+            features.append(dataclasses.replace(item, name=one.name, shape=(None,), pad_to=one.length))
+        if sample := config.written[0].sample:
+            features.append(Feature(sample.weight, "float32"))
+        return {feature.name: feature for feature in features}
 
     @cached_property
     def schema(self) -> Schema:
@@ -57,10 +68,18 @@ class Encoder:
                 columns |= self._columns(of_key, pa.table({side.table.key[0]: rows[side.table.joined_on]}))
         done = {name for ready in self._ready_sides.values() for name in ready.names}
         columns |= self._columns([field for field in table.features if field.name not in done], rows)
+        columns |= {one.name: Packed(one_array(rows[one.name])) for one in table.user_lists}
+        columns |= {table.sample.weight: rows[table.sample.weight]} if table.sample else {}
         if len(self.table_set.config.written) == 1:
             return columns
         own = encode_features([self.features[field.name] for field in table.features], columns)
         return {table.name: dataclasses.replace(own, names=tuple(self.features))}
+
+    def values(self, field: Field, parsed: pa.Array) -> pa.Array:
+        """The field's values as the records hold them."""
+        if field.name in self.scales:
+            return pa.array(scaling.apply(self.scales[field.name], parsed))
+        return to_feature(field, parsed, self.vocabularies.get(field.name))
 
     def sizes(self, rows: pa.Table) -> np.ndarray:
         """About how many bytes each record takes."""
@@ -69,6 +88,9 @@ class Encoder:
             if table.read_fields[0].name in rows.column_names:
                 first = rows[table.read_fields[0].name]
                 sizes += self._sizes(table.features, rows) * (np.asarray(first.is_valid()) if first.null_count else 1)
+            for one in table.user_lists:
+                sizes += pc.binary_length(rows[one.name]).to_numpy() + (len(one.name) + _FEATURE_OVERHEAD)
+            sizes += len(table.sample.weight) + _FEATURE_OVERHEAD + 4 if table.sample else 0
         for side in self.table_set.sides:
             each = self._side_sizes[side.table.name]
             sizes += each if isinstance(each, int) else each[side.positions(rows)]
@@ -107,10 +129,7 @@ class Encoder:
         return ready
 
     def _columns(self, fields: Sequence[Field], rows: pa.Table) -> dict[str, pa.Array]:
-        return {
-            field.name: to_feature(field, one_array(rows[field.value]), self.vocabularies.get(field.name))
-            for field in fields
-        }
+        return {field.name: self.values(field, one_array(rows[field.value])) for field in fields}
 
     def _sizes(self, fields: Sequence[Field], rows: pa.Table) -> np.ndarray | int:
         fixed, varying = 0, 0
@@ -124,7 +143,10 @@ class Encoder:
                 )
             elif field.type == "text" or field.is_list:
                 lengths = pc.binary_length(rows[field.value]).fill_null(0).to_numpy()
-                varying += lengths // 3 if field.tokenizer.type == "split" else lengths
+                lengths = lengths // 3 if field.tokenizer.type in ("split", "words") else lengths
+                varying += (
+                    np.minimum(lengths, min(2 * most, 2**31 - 1)) if (most := field.tokenizer.max_length) else lengths
+                )
             else:
                 fixed += 4 if field.type in ("float", "timestamp") else 2
         return fixed + varying
@@ -132,12 +154,14 @@ class Encoder:
     def _feature(self, field: Field) -> Feature:
         if field.type == "text":
             return Feature(field.name, "bytes", content="text")
+        if field.name in self.scales:
+            return Feature(field.name, "float32" if self.scales[field.name].dtype == FLOAT32 else "int64")
         longest = self.ranges[field.name].most if field.name in self.ranges else None
         if field.type in NUMBER_TYPES:
             shape = (field.number_list.length,) if field.number_list else ()
             dtype: DType = "float32" if field.type == "float" else "int64"
             return Feature(field.name, dtype, shape, pad_to=longest if shape == (None,) else None)
-        vocabulary = field.name if field.rule else None
+        vocabulary = field.vocabulary if field.rule else None
         if field.type == "one_hot_dense":
             return Feature(field.name, "float32", (len(self.vocabularies[field.name]),), vocabulary=vocabulary)
         return Feature(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...columns import CONTENT, GIVEN, ID, NANOS, SOURCE, TIE, TIME, one_array
+from ...columns import CONTENT, GIVEN, ID, LEFT_OUT, NANOS, SOURCE, TIE, TIME
 from ...core.batch import concat
 from ...formats.delimited.blocks import BLOCK_BYTES
 from ...formats.delimited.cells import BadRow
@@ -16,13 +16,15 @@ from ...formats.nested import is_list
 from ...hashing import combine, hash_column
 from ...scan import Findings
 from .config import Table
+from .features.derived import select_rows
 from .number_lists import hash_lists
 from .rows import nanos_column, parse_rows
-from .sides import drop_unjoined
 from .sources import Piece, TableFile, cut, pinned, read_cells
 from .table_set import TableSet
 
 _JSON_BULK = 14  # JSON repeats its keys in every row, so it takes more bytes to make a batch worth its calls
+WHERE = "left_out_by_where"  # a count in the Ledger
+SET_ASIDE = "_set_aside"  # a column and a count: such rows are passed on for negatives to avoid, and are no examples
 _TASK = pa.schema(
     {
         "key": pa.binary(),
@@ -80,7 +82,8 @@ def scan_tasks(
 def _scan(
     tasks: pa.Table, table_set: TableSet, findings: Findings, split_by: Mapping[str, str], limit: int | None
 ) -> pa.Table | None:
-    scanned, exact_times = [], [split_by[TIME]] if TIME in split_by else []
+    history_times = {one.time for one in table_set.config.written[0].user_lists if one.time}
+    scanned, exact_times = [], history_times | ({split_by[TIME]} if TIME in split_by else set())
     for task in tasks.to_pylist():
         if task["is_first"]:  # every worker has the side tables, but their faults count once
             bad_rows = {side.table.name: side.bad_rows for side in table_set.sides}
@@ -89,42 +92,47 @@ def _scan(
         table, file, source = table_set.entries[task["entry"]]
         for cells in read_cells(table.files, file, Piece(*(task[name] for name in Piece._fields))):
             rows = parse_rows(table, file, cells.head(limit) if limit else cells, exact_times)
-            rows = drop_unjoined(rows, table_set.sides)
+            rows, left_out, seen = select_rows(rows, table, table_set)
+            aside = len(seen) if seen else 0
+            findings.counts.update({WHERE: left_out, SET_ASIDE: aside, LEFT_OUT: left_out - aside})
+            if seen:
+                scanned.append(seen.append_column(SET_ASIDE, pa.repeat(True, aside)))
             _reject(findings, source, rows.bad_rows)
             if len(rows.lines):
                 values = rows.values.append_column(ID, pa.array(table_set.places(task["entry"], rows.lines)))
                 if table_set.given:
                     values = values.append_column(GIVEN, pa.repeat(table_set.given[file.path], len(values)))
-                scanned.append(_with_core_columns(values, table, table_set, split_by))
+                values = _with_core_columns(values, table, table_set, split_by)
+                scanned.append(_without_spent_nanos(values, exact_times, history_times))
     return concat(scanned) if scanned else None
 
 
 def _with_core_columns(values: pa.Table, table: Table, table_set: TableSet, split_by: Mapping[str, str]) -> pa.Table:
     identity = table.key or [field.name for field in table.read_fields]
-    added: dict[str, Any] = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
+    added: dict[str, Any] = {CONTENT: combine(*(value_bits(values[name]) for name in identity))}
     if table_set.config.main is None:
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))
     for column, name in split_by.items():
-        field = _joined(values, table_set, name)
-        added[column] = field if column in (TIME, TIE) else combine(_bits(field))
-    if TIME in split_by and (nanos := _joined(values, table_set, nanos_column(split_by[TIME]))) is not None:
-        added[NANOS] = nanos
-        values = values.select([name for name in values.column_names if name != nanos_column(split_by[TIME])])
+        field = table_set.column(values, name)
+        added[column] = field if column in (TIME, TIE) else combine(value_bits(field))
+    if TIME in split_by and table_set.has_column(values, nanos := nanos_column(split_by[TIME])):
+        added[NANOS] = table_set.column(values, nanos)
     for name, array in added.items():
         values = values.append_column(name, pa.array(array))
     return values
 
 
-def _joined(values: pa.Table, table_set: TableSet, name: str) -> pa.Array | None:
-    """The column of the rows themselves, or of a side table."""
-    if side := next((side for side in table_set.sides if name in side.values.column_names), None):
-        is_key = name == side.table.key[0]
-        return one_array(values[side.table.joined_on]) if is_key else side.joinable[name].take(side.positions(values))
-    return one_array(values[name]) if name in values.column_names else None
+def _without_spent_nanos(values: pa.Table, times: set[str], history_times: set[str]) -> pa.Table:
+    """A history needs the fractions of a second only where there are any."""
+    for time in times:
+        name = nanos_column(time)
+        if name in values.column_names and not (time in history_times and values[name].to_numpy().any()):
+            values = values.drop_columns(name)
+    return values
 
 
-def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def value_bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Integers that are equal where the values are."""
     if column.type == pa.string():
         return hash_column(column)

@@ -15,7 +15,10 @@ import pyarrow.compute as pc
 from ...errors import UsageError
 from ...stages.fit.vocabulary import Vocabulary
 from .config import Config, Field
+from .features.spec import UserList
+from .features.terms import Term
 from .rows import item_type, value_type
+from .tokens import BETWEEN_WORDS, drops_empty
 
 # In Python these classes cover all of Unicode; in RE2, TensorFlow's engine, only ASCII.
 _SPACE = r"\t-\r\x1c-\x1f\x85\p{Z}"
@@ -38,16 +41,23 @@ def check_exportable(fields: Sequence[Field]) -> None:
                 ) from error
 
 
-def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> Iterator[tuple[str, bytes]]:
+def export_transform(
+    config: Config, vocabularies: Mapping[str, Vocabulary], scales: Mapping[str, Term]
+) -> Iterator[tuple[str, bytes]]:
     """The relative path and content of each file of a folder that `tft.TFTransformOutput` loads."""
     import tensorflow as tf
     import tensorflow_transform as tft
     from tensorflow_transform import impl_helper
     from tensorflow_transform.tf_metadata import metadata_io
 
+    from .features.serving import TensorFlow
+
     fields, joined_on = config.features, {side.key[0]: str(side.joined_on) for side in config.sides}
-    read = [field for field in fields if not field.index_of]
+    read = [field for field in fields if not field.index_of and not field.is_derived]
     specs = {field.name: _input_spec(field) for field in read}
+    main = config.written[0]
+    items = {one.name: config.field(config.field(one.of).value) for one in main.user_lists}  # how each list is given
+    specs |= {name: tf.io.VarLenFeature(_input_spec(field).dtype) for name, field in items.items()}
     with tempfile.TemporaryDirectory() as scratch:
         paths = {name: os.path.join(scratch, f"{name}.tfrecord.gz") for name in vocabularies}
         for name, vocabulary in vocabularies.items():
@@ -56,13 +66,28 @@ def export_transform(config: Config, vocabularies: Mapping[str, Vocabulary]) -> 
                 for token in vocabulary.array.to_pylist():
                     writer.write(_UNKNOWN if token is None else token.encode())
 
+        def feature(field: Field, values: Any) -> Any:
+            if field.name in scales:
+                return tf.identity(TensorFlow(lambda _: values, values, _tokenize).run(scales[field.name]))
+            vocabulary = vocabularies[field.vocabulary] if field.rule else None
+            return _feature(field, values, vocabulary, paths.get(field.vocabulary))
+
+        def user_list(one: UserList, raw: Any) -> Any:
+            lists = tf.RaggedTensor.from_sparse(raw)
+            lists = lists[:, -one.length :] if one.type == "history" else lists
+            return lists.with_values(feature(config.field(one.of), _value(items[one.name], lists.values))).to_sparse()
+
         def preprocessing_fn(inputs: dict[str, Any]) -> dict[str, Any]:
             values = {field.name: _value(field, inputs[field.name]) for field in read}
             values |= {key: values[name] for key, name in joined_on.items() if key not in values}
-            return {
-                field.name: _feature(field, values[field.value], vocabularies.get(field.name), paths.get(field.name))
-                for field in fields
-            }
+            for field in (field for field in fields if field.expr):
+                like = values[next(iter(field.expr.columns if field.expr else ()), read[0].name)]
+                values[field.name] = TensorFlow(values.__getitem__, like, _tokenize).derive(field)
+            features = {field.name: feature(field, values[field.value]) for field in fields}
+            features |= {one.name: user_list(one, inputs[one.name]) for one in main.user_lists}
+            if main.sample:
+                features[main.sample.weight] = tf.ones(tf.shape(inputs[read[0].name])[:1])
+            return features
 
         folder = Path(scratch, "output")
         batched = {
@@ -140,7 +165,11 @@ def _clean(field: Field, cells: Any) -> Any:
 def _tokenize(field: Field, cells: Any) -> Any:
     import tensorflow as tf
 
-    if field.tokenizer.type == "char_based":
+    if field.tokenizer.lower:  # Arrow maps one letter at a time, and TensorFlow would treat these two by their context
+        cells = tf.strings.lower(tf.strings.regex_replace(tf.strings.regex_replace(cells, "İ", "i"), "Σ", "σ"), "utf-8")
+    if field.tokenizer.type == "words":
+        tokens = tf.strings.split(tf.strings.regex_replace(cells, BETWEEN_WORDS, " "), " ")
+    elif field.tokenizer.type == "char_based":
         tokens = tf.strings.unicode_split(cells, "UTF-8")
     elif field.tokenizer.type == "split":
         tokens = _strip(field, tf.strings.split(cells, field.tokenizer.delimiter))
@@ -154,8 +183,9 @@ def _tokenize(field: Field, cells: Any) -> Any:
         hits = tokens.values[:, None] == old
         renamed = tf.gather(new, tf.argmax(tf.cast(hits, tf.int32), 1))
         tokens = tokens.with_values(tf.where(tf.reduce_any(hits, 1), renamed, tokens.values))
-    kept = [tokens != token for token in (*field.tokenizer.ignore, *[""] * field.strip)]
-    return tf.ragged.boolean_mask(tokens, functools.reduce(tf.logical_and, kept)) if kept else tokens
+    kept = [tokens != token for token in (*field.tokenizer.ignore, *[""] * drops_empty(field))]
+    tokens = tf.ragged.boolean_mask(tokens, functools.reduce(tf.logical_and, kept)) if kept else tokens
+    return tokens[:, : field.tokenizer.max_length] if field.tokenizer.max_length else tokens
 
 
 def _strip(field: Field, text: Any) -> Any:

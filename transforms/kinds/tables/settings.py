@@ -11,6 +11,7 @@ from ...formats.delimited.dialect import name_key
 from ...stages.fit.vocabulary import has_vocabulary
 from .config import INTEGER_TYPES, Config, Field
 from .config_node import suggest
+from .features.scaling import is_fitted, read_fitted
 from .rows import value_type
 from .serving import check_exportable
 from .table_set import TableSet
@@ -36,21 +37,29 @@ class TableSettings:
 def check_settings(config: Config, settings: TableSettings) -> None:
     if settings.export_transform:
         check_exportable(config.features)
+    counts_train = settings.split and any(s.name == TRAIN and s.kind == "count" for s in settings.split.shares)
+    if config.written[0].sample and counts_train:
+        raise UsageError(
+            f"`sample` thins {TRAIN}, so --split cannot give that a count; give counts for the other splits"
+        )
+    if settings.vocab_from:
+        read_fitted(settings.vocab_from, config.features, settings.extend_vocab)
     if settings.vocab_from and not settings.extend_vocab:
         for field in config.features:
-            if field.rule and not has_vocabulary(settings.vocab_from, field.name):
+            if field.rule and not has_vocabulary(settings.vocab_from, field.vocabulary):
                 raise UsageError(
-                    f"{settings.vocab_from} has no vocabulary for {field.name}; --extend-vocab would start one"
+                    f"{settings.vocab_from} has no vocabulary for {field.vocabulary}; --extend-vocab would start one"
                 )
 
 
 def check_given_splits(table_set: TableSet, settings: TableSettings) -> None:
     splits = sorted(set(table_set.given.values()))
-    needs_train = any(field.rule for field in table_set.config.written[0].fields) and not settings.vocab_from
-    if splits and TRAIN not in splits and needs_train:
+    needs_train = any(field.rule for field in table_set.config.written[0].fields)
+    needs_train |= any(map(is_fitted, table_set.config.features))
+    if splits and TRAIN not in splits and needs_train and not settings.vocab_from:
         raise UsageError(
             f"the main table's files are named for {' and '.join(splits)}, which leaves no {TRAIN} split to fit "
-            "vocabularies on. Add its file, or give --vocab-from."
+            "vocabularies and scaling on. Add its file, or give --vocab-from."
         )
 
 
@@ -67,9 +76,10 @@ def split_fields(config: Config, settings: TableSettings) -> dict[str, str]:
     if settings.split and settings.split.uses_time:
         split_by[TIME] = _time_field(config, settings.time_field).name
     if settings.ties == "file":
-        if not (settings.split and "last" in settings.split.kinds):
-            raise UsageError("--ties file needs a split such as --split test=last:1")
-        split_by[TIE] = ID
+        if settings.split and "last" in settings.split.kinds:
+            split_by[TIE] = ID
+        elif not any(one.time for one in config.written[0].user_lists):
+            raise UsageError("--ties file needs a history, or a split such as --split test=last:1")
     return split_by
 
 

@@ -13,6 +13,7 @@ from ...core.key_index import KeyIndex
 from ...errors import Unusable
 from ...formats.delimited.cells import BadRow, Cells
 from .config import Table
+from .features.scaling import reject_outside_log1p
 from .numbers import Faults, show
 from .rows import ParsedRows, missing_value, nanos_column, parse_rows, value_type
 from .sources import TableFile, cut, read_cells
@@ -24,6 +25,11 @@ class Side:
     values: pa.RecordBatch  # in the order of the files, with each key once
     bad_rows: dict[str, list[BadRow]]  # by path
     rejected: dict[int | str, str]  # by key: where its rejected row is, and why
+    unused: int = 0  # the rows that `only_used` has dropped
+
+    def only(self, used: np.ndarray) -> "Side":
+        values = self.values.filter(used[: len(self.values)])
+        return dataclasses.replace(self, values=values, unused=len(self.values) - len(values))
 
     @cached_property
     def index(self) -> KeyIndex:
@@ -54,7 +60,7 @@ def load_side(table: Table, files: Sequence[TableFile]) -> Side:
     parts, rejected = [], dict[int | str, str]()
     for file in files:
         for cells in (cells for piece in cut(table.files, file) for cells in read_cells(table.files, file, piece)):
-            rows = parse_rows(table, file, cells, times)
+            rows = reject_outside_log1p(table, parse_rows(table, file, cells, times))
             parts.append((file, rows))
             bad_rows[file.path] += rows.bad_rows
             rejected.update(_rejected_keys(table, file, cells, rows.bad_rows))

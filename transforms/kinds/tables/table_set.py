@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...columns import ID, SOURCE, numbers
+from ...columns import ID, SOURCE, numbers, one_array
 from ...errors import DataError, UsageError
 from ...stages.listing import UNREADABLE
 from .config import Config, Table
@@ -55,6 +55,16 @@ class TableSet:
     def token_room(self) -> int:
         """How many tokens of one cell can be told apart, when a place and a token's index share 63 bits."""
         return 1 << 63 - _LINE_BITS - len(self.entries).bit_length()
+
+    def has_column(self, rows: pa.Table, name: str) -> bool:
+        return name in rows.column_names or any(name in side.values.column_names for side in self.sides)
+
+    def column(self, rows: pa.Table, name: str) -> pa.Array:
+        """A column of the rows themselves, or of the side table's rows that they join."""
+        if side := next((side for side in self.sides if name in side.values.column_names), None):
+            is_key = name == side.table.key[0]
+            return one_array(rows[side.table.joined_on]) if is_key else side.joinable[name].take(side.positions(rows))
+        return one_array(rows[name])
 
     def by_table(self, rows: pa.Table) -> list[tuple[Table, pa.Table]]:
         tables = self.config.written

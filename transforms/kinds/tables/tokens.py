@@ -12,6 +12,8 @@ from ...dataset.example import offsets_of
 from ...stages.fit.vocabulary import Vocabulary, merge_counts
 from .config import Field, Tokenizer
 
+BETWEEN_WORDS = r"[^\p{L}\p{M}\p{N}_]+"
+
 
 class Tokens(NamedTuple):
     flat: pa.Array
@@ -19,10 +21,14 @@ class Tokens(NamedTuple):
 
 
 def tokenize(field: Field, cells: pa.Array) -> Tokens:
-    """Tokens are trimmed, then renamed, then dropped if empty or ignored. `strip: false` keeps empty ones."""
+    """Tokens are trimmed, renamed, dropped if empty or ignored, and capped. `strip: false` keeps empty ones."""
     tokenizer = field.tokenizer
+    cells = pc.utf8_lower(cells) if tokenizer.lower else cells
     if tokenizer.type == "char_based":
         flat, offsets = _characters(cells)
+    elif tokenizer.type == "words":
+        lists = pc.split_pattern(pc.replace_substring_regex(cells, BETWEEN_WORDS, " "), " ")
+        flat, offsets = lists.flatten(), lists.offsets.to_numpy()
     elif tokenizer.type == "split":
         lists = pc.split_pattern(cells, tokenizer.delimiter)
         flat, offsets = lists.flatten(), lists.offsets.to_numpy()
@@ -34,12 +40,19 @@ def tokenize(field: Field, cells: pa.Array) -> Tokens:
     if tokenizer.renames:
         old, new = (pa.array(tokens) for tokens in zip(*tokenizer.renames, strict=True))
         flat = pc.coalesce(new.take(pc.index_in(flat, old)), flat)
-    kept = np.diff(offsets_of(flat)) >= int(field.strip)
+    kept = np.diff(offsets_of(flat)) >= int(drops_empty(field))
     if tokenizer.ignore:
         kept &= ~np.asarray(pc.is_in(flat, pa.array(tokenizer.ignore)))
+    if tokenizer.max_length:
+        before = np.append(0, np.cumsum(kept))
+        kept &= before[:-1] - np.repeat(before[offsets[:-1]], np.diff(offsets)) < tokenizer.max_length
     if kept.all():
         return Tokens(flat, offsets)
     return Tokens(flat.filter(kept), np.append(0, np.cumsum(kept))[offsets])
+
+
+def drops_empty(field: Field) -> bool:
+    return field.strip or field.tokenizer.type == "words"
 
 
 def count_tokens(

@@ -1,0 +1,1 @@
+"""What makes a table ready to train on: filters, derived and scaled fields, histories and negatives."""
