@@ -25,7 +25,7 @@ def run_flags(job, *flags):
     options, beam_flags = parse_flags(
         job, registry.options_type(job), [*map(str, flags), "--workers=1"], lambda _: None
     )
-    return execute(registry.job_type(job)(options), beam_flags, may_fork=False).report
+    return execute(registry.job_type(job), options, beam_flags, may_fork=False).report
 
 
 def offered(job, *flags, match):
