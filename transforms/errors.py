@@ -39,3 +39,10 @@ class Unusable(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+
+def stop(cause: str, choices: dict[str, str]) -> DataError:
+    """An error that offers options to paste, each with the case in which it is right."""
+    width = min(max(map(len, choices)), 60)
+    lines = [f"  {flags:{width}}  # {meaning}" for flags, meaning in choices.items()]
+    return DataError("\n".join([f"{cause} Run the same command with one of:", *lines]))

@@ -12,7 +12,7 @@ from ... import columns as col
 from ...core.contents import Contents, EncoderT
 from ...core.escaping import name_text
 from ...core.schema import Schema
-from ...errors import DataError
+from ...errors import DataError, stop
 from ...formats.images.tones import Losses, Tones
 
 _REASON, _LOSSES = "converted", "losses"
@@ -121,10 +121,3 @@ class Conversions(NamedTuple):
 
     def _some(self, name: str) -> str:
         return f"{self.having[name]:,} of the images (such as {name_text(self.examples[name])})"
-
-
-def stop(cause: str, choices: dict[str, str]) -> DataError:
-    """An error that offers options to paste, each with the case in which it is right."""
-    width = max(map(len, choices))
-    lines = [f"  {flags:{width}}  # {meaning}" for flags, meaning in choices.items()]
-    return DataError("\n".join([f"{cause} Run the same command with one of:", *lines]))

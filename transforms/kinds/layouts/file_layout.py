@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...core.contents import Contents
 from ...core.escaping import encodable, name_bytes, name_text
-from ...errors import DataError
-from ..images.conversions import stop
+from ...errors import DataError, stop
 from .matching import PATTERN, is_excluded, match_patterns
 from .names import GROUP_NAME
 from .patterns import parse

@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...core.escaping import name_text
-from ...errors import DataError
-from ..images.conversions import stop
+from ...errors import DataError, stop
 from .classes import IGNORE, Classes
 from .ids import Reading
 from .shades import GREY
