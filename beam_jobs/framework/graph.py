@@ -77,6 +77,7 @@ def build_graph(
     examples |= "Split" >> AssignSplits(
         job.split, seed=options.seed, stratify=bool(options.stratify), spool=spool, prepared=True
     )
+    run = dataclasses.replace(run, ledger=accounted.ledger)
     contents = job.fit(examples, run) | "PackContents" >> Each(
         lambda fitted, before: _recheck_option_files(before) or [spool.parcel(fitted)], AsSingleton(seen)
     )

@@ -30,6 +30,7 @@ class Run:
     start: beam.PCollection  # one element
     context: beam.PCollection  # one Parcel of what `load_context` gave
     spool: Spool
+    ledger: beam.PCollection | None = None  # for `fit`: one Ledger, with the counts of all scans
     kept: dict[str, Any] = dataclasses.field(default_factory=dict)  # PCollections that one step leaves for a later one
 
     def load(self, label: str, loader: Callable[[], Any]) -> beam.PCollection:

@@ -86,6 +86,49 @@ PAIRS = (
     PairedLayout("Carvana", "train/{name}.jpg", "train_masks/{name}_mask.gif", ("{test,test_hq,train_hq}/*.jpg",)),
 )
 
+
+class BoxLayout(NamedTuple):
+    """One for images with boxes. It fits if files match `annotations`, and `signature` is found at their start or end.
+
+    per_image    Each image has a file of its own, of which a few are opened.
+    prefer       Where some of the files match this glob, the others are not read.
+    exclude      Other images that come with this layout.
+    split_lists  Lists of each split's images.
+    """
+
+    name: str
+    format: str
+    annotations: str
+    signature: str
+    per_image: bool = False
+    prefer: str = ""
+    exclude: tuple[str, ...] = ()
+    split_lists: str = ""
+
+
+_LISTS = "{train,trainval,val,valid,test}.txt"
+_LEFT_EDGE = r"(?:b?box[ _]?)?(?:x[ _-]?(?:min|[01c]|tl|cent(?:er|re))?|min[ _]?x|left|c(?:ent(?:er|re))?[ _]?x)|b?box"
+BOXES = (
+    BoxLayout("COCO", "coco", "*.json", r'"categories"\s*:\s*\[|"category_id"\s*:', prefer="instances_*"),
+    BoxLayout(
+        "Pascal VOC",
+        "voc",
+        "*.xml",
+        r"<annotation[\s>/]",
+        per_image=True,
+        exclude=("Segmentation{Class,ClassPNG,ClassAug,Object}/",),
+        split_lists="**/ImageSets/Main/" + _LISTS,
+    ),
+    BoxLayout("YOLO", "yolo", "*.txt", r"\A\W*\d[\d.]*(?:[ \t,]+[-+\d.e]+){4}", per_image=True, split_lists=_LISTS),
+    BoxLayout(
+        "a row for each box",
+        "csv",
+        "*.{csv,tsv,parquet}",
+        rf"""\A(?:.*\n){{0,20}}?(?:.*[,;\t|])?\W*(?:{_LEFT_EDGE})["' ]*[,;\t|\r\n]"""
+        r"|\A.*\.(?:jpe?g|png|bmp|tiff?|webp)\W.*(?:[,;\t] ?[-\d.]+){4}|\APAR1[\s\S]*(?:x_?min|bbox)",
+    ),
+)
+
 # Any other input with masks is read by these words, in the names of its folders and at the ends of its files' names.
 IMAGE_WORDS = "(?:jpeg|png)?images?|imgs?|img_dir|frames?|input"
 MASK_WORDS = (
