@@ -24,6 +24,9 @@ EVENT = "_event"  # bool: examples with the same content are separate events, an
 GIVEN = "_given"  # string: the split that the user put it in, or null
 LABEL = "_label"  # string: its label, or null
 SOURCE = "_source"  # binary: what reports call it. Listed files have it too.
+# Eight float32: the input picture's width and height, then its means and its deviations in red, green and blue, from
+# 0 to 255. A reduced decode will do. The last six are NaN if it was not decoded.
+MEASURED = "_measured"
 
 FREE_TEXT = "_free_text"  # dictionary of strings: the column whose text makes it no event, for the summary
 

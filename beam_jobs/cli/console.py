@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from transforms.core.escaping import printable
 from transforms.core.progress import SCAN, WRITE
+from transforms.dataset.statistics.remarks import picture_notes
 from transforms.stages.rejects import describe_reject
 
 if TYPE_CHECKING:
@@ -98,7 +99,8 @@ def _splits(report: dict[str, Any]) -> str:
 
 
 def _details(report: dict[str, Any]) -> list[str]:
-    return [f"  inputs: {_counts(report['inputs'])}", *(f"  {note}" for note in report["notes"])]
+    notes = [*report["notes"], *picture_notes(report.get("features", {}))]
+    return [f"  inputs: {_counts(report['inputs'])}", *(f"  {note}" for note in notes)]
 
 
 def _counts(counts: dict[str, int]) -> str:

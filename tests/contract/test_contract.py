@@ -3,11 +3,12 @@
 import shutil
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
 from beam_jobs.jobs import registry
-from tests.support import cli, read_json, read_rejects, run_job, shard_paths, snapshot
+from tests.support import cli, read_examples, read_json, read_rejects, run_job, shard_paths, snapshot
 from tests.support.archives import pack
 from tests.support.cases import CASES, as_flags
 from transforms.errors import DataError
@@ -55,6 +56,21 @@ def test_every_input_is_accounted_for(built):
     [reject] = read_rejects(built.output)
     assert inputs["rejected"] == 1
     assert list(reject) == ["source", "line", "reason", "detail"]
+
+
+def test_the_statistics_describe_the_records(built):
+    schema = read_json(built.output, "manifest.json")["schema"]
+    assert list(built.report["features"]) == [feature["name"] for feature in schema]
+    for split in built.report["splits"]:
+        examples = read_examples(built.output, split)
+        for feature in schema:
+            found = built.report["features"][feature["name"]][split]
+            values = [value for example in examples for value in example[feature["name"]]]
+            assert found["count"] + found["missing"] == len(examples)
+            if feature["dtype"] == "int64" and found.get("commonest"):
+                assert all(values.count(token["id"]) == token["count"] for token in found["commonest"])
+            elif found.get("mean") is not None and not found.keys() & {"sampled", "missing_value"}:
+                assert (found["mean"], found["std"]) == pytest.approx((np.nanmean(values), np.nanstd(values)))
 
 
 def test_splits_are_disjoint(built):

@@ -13,7 +13,7 @@ from PIL import Image
 
 from tests.support import image_bytes, put, put_images, require, run_job, snapshot
 from tests.support.cases import CASES
-from transforms.stages import publish
+from transforms.stages.publish import transform as publish
 from transforms.storage.local import LocalStore
 
 HOSTILE = '"><img src=x onerror="document.title=\'ran\'"><script>&amp;'
@@ -72,7 +72,7 @@ def test_a_mask_tints_its_image_in_the_legends_colour(build, tmp_path, form):
         image.save(tmp_path / "in" / name / "a.png")
     html = (build("segmentation", tmp_path / "in", format=form) / "report.html").read_text()
     [(colour, name)] = re.findall(r'<li><i style="background:#(\w+)"></i>(\w+)', html)
-    [picture] = Page(html).pictures
+    picture, _ = Page(html).pictures  # it is shown again as a blank image
     assert (name, picture.size) == ("Sky", (320, 200))
     assert np.allclose(picture.getpixel((160, 45)), 0.45 * 100 + 0.55 * np.array(list(bytes.fromhex(colour))), atol=4)
     assert np.allclose(picture.getpixel((160, 56)), 100, atol=4)
@@ -97,7 +97,7 @@ def test_an_image_that_was_not_verified_may_fail_to_decode(build, tmp_path):
 
 
 def test_a_retry_of_publishing_finds_shards_that_were_moved(build, tmp_path, monkeypatch):
-    source, first_try = put_images(tmp_path / "in", [f"cat/{n}.png" for n in range(4)]), publish._publish
+    source, first_try = put_images(tmp_path / "in", [f"cat/{n}.png" for n in range(4)]), publish._begin
     expected, move_many = snapshot(build("images", source)), LocalStore.move_many
 
     def die_after_one(store, moves):
@@ -108,11 +108,11 @@ def test_a_retry_of_publishing_finds_shards_that_were_moved(build, tmp_path, mon
     def with_a_retry(*arguments):
         with monkeypatch.context() as patch, pytest.raises(InterruptedError):
             patch.setattr(LocalStore, "move_many", die_after_one)
-            list(first_try(*arguments))
+            publish._move_and_commit((arguments[1], first_try(*arguments)))
         put(tmp_path / "retried", "")
         return first_try(*arguments)
 
-    monkeypatch.setattr(publish, "_publish", with_a_retry)
+    monkeypatch.setattr(publish, "_begin", with_a_retry)
     assert snapshot(build("images", source)) == expected
     assert (tmp_path / "retried").exists()
 

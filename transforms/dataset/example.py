@@ -30,9 +30,13 @@ class Encoded:
 
     names: tuple[str, ...]
     rows: pa.BinaryArray
+    # For the statistics: the columns that were encoded, and which of their rows these are. None: all, in order.
+    columns: "Columns" = dataclasses.field(default_factory=dict)
+    positions: np.ndarray | None = None
 
     def take(self, indices: Any) -> "Encoded":
-        return Encoded(self.names, self.rows.take(indices))
+        positions = np.asarray(indices) if self.positions is None else self.positions[indices]
+        return Encoded(self.names, self.rows.take(indices), self.columns, positions)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +59,7 @@ Columns = Mapping[str, Any]
 
 def encode_features(features: Iterable[Feature], columns: Columns) -> Encoded:
     schema = Schema(features)
-    return Encoded(tuple(feature.name for feature in schema), join(*feature_pieces(schema, columns)))
+    return Encoded(tuple(feature.name for feature in schema), join(*feature_pieces(schema, columns)), columns)
 
 
 def encode_examples(schema: Schema, columns: Columns) -> pa.BinaryArray:
@@ -76,7 +80,7 @@ def feature_pieces(schema: Schema, columns: Columns) -> tuple[list[Piece], np.nd
             if feature.name not in columns:
                 raise DataError(f"there is no column for the feature {feature.name}")
             column = columns[feature.name]
-            values = column.rows if isinstance(column, Packed) else _encode_values(feature, _as_arrow(feature, column))
+            values = column.rows if isinstance(column, Packed) else _encode_values(feature, as_arrow(feature, column))
             value_lengths = np.diff(offsets_of(values))
             header, header_lengths = by_length(value_lengths, _entry_header(feature))
             pieces += [header, values]
@@ -140,7 +144,7 @@ def _entry_header(feature: Feature) -> Callable[[int], bytes]:
     return header
 
 
-def _as_arrow(feature: Feature, column: Any) -> pa.Array:
+def as_arrow(feature: Feature, column: Any) -> pa.Array:
     if isinstance(column, np.ndarray) and column.ndim > 1:
         width = math.prod(column.shape[1:])
         return pa.ListArray.from_arrays(np.arange(len(column) + 1, dtype=np.int32) * width, column.reshape(-1))

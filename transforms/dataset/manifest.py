@@ -9,7 +9,7 @@ from ..errors import DataError
 
 FORMAT_VERSION = 1
 MANIFEST, RUN, REPORT, REJECTS = "manifest.json", "run.json", "report.json", "rejects.jsonl"
-REPORT_PAGE = "report.html"
+REPORT_PAGE, EXAMPLES = "report.html", "examples.parquet"
 _FORMAT = "shardwright"
 
 

@@ -28,6 +28,8 @@ _BINS, _SHIFT = 1 << _BIN_BITS, 63 - _BIN_BITS
 class Shard(NamedTuple):
     split: str
     path: str  # within the data set
+    place: int = 0  # it is this one, from 0,
+    among: int = 1  # of so many in its split
 
 
 class SplitPlan(NamedTuple):
@@ -200,7 +202,8 @@ def _plan(census: _Census, layout: Layout, seed: int, spec: SplitSpec | None) ->
         starts = census.sizes[name].starts(layout)
         classes = {label: count for (split, label), count in sorted(census.classes.items()) if split == name}
         splits[name] = SplitPlan(counts[name], classes, len(shards), starts)
-        shards += [Shard(name, layout.file_name(name, index, len(starts) + 1)) for index in range(len(starts) + 1)]
+        among = len(starts) + 1
+        shards += [Shard(name, layout.file_name(name, place, among), place, among) for place in range(among)]
     if len({shard.path for shard in shards}) < len(shards):
         raise UsageError(f"--file-template {layout.template} gives several shards one name; it needs {{split}}")
     return Plan(seed, splits, shards, census.left_out, sorted(name for name in counts if not counts[name]))

@@ -1,34 +1,30 @@
 """Pass two: a worker gathers a shard's compact rows, sorts them, and streams the records to the staging folder."""
 
-import contextlib
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO, Protocol
+from typing import Protocol
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-from zlib_ng import zlib_ng
 
 from ..columns import CONTENT, ID, SIZE, SPLIT, SPLIT_INPUTS, numbers, run_starts, with_column
 from ..core import progress
 from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
-from ..core.checksums import file_entry, new_checksum
 from ..core.contents import Contents, Receipt
 from ..core.inputs import with_derived, with_split
 from ..core.regroup import Each, Keyed, Regroup, Spread
 from ..dataset.example import Columns
 from ..dataset.tfrecord import encode_records, index_lines
-from ..storage.local import write_behind
 from .plan import Plan, Shard
+from .staging import staged_file
+from .summaries import ShardSummary
 from .workspace import Build
 
 _SLICE_BYTES = 2 << 20  # small enough to stay in the processor's cache
 _SLICE_BYTES_PER_FEATURE = 64 << 10  # each feature costs some calls, however few rows there are
 _SLICE_ROWS = 16_384
-_WRITE_BEHIND_BYTES = 2 << 20
-_GZIP_LEVEL = 2  # level 1 makes JPEGs larger
 _SPENT_COLUMNS = (SPLIT, *SPLIT_INPUTS)
 
 
@@ -97,70 +93,29 @@ class RecordWriter:
     compression: str | None = None
 
     def __call__(self, number: int, shard: Shard, rows: pa.Table, contents: Contents, build: Build) -> Receipt:
-        offsets = [np.zeros(1, np.int64)]
+        offsets, summary = [np.zeros(1, np.int64)], ShardSummary(shard, rows, contents, build)
         with staged_file(build, shard.path, self.compression) as records:
             for part in slices(rows, max(_SLICE_BYTES, _SLICE_BYTES_PER_FEATURE * len(contents.schema))):
-                data, bounds = encode_records(contents.schema, self.encode(part, contents))
+                columns = self.encode(part, contents)
+                data, bounds = encode_records(contents.schema, columns)
+                summary.add(part, columns)
                 offsets.append(bounds[1:] + offsets[-1][-1])
                 records.write(data)
                 progress.advance(progress.WRITE, len(part))
         entry = records.entry | {"examples": len(rows)}
         if self.compression:  # offsets are of no use in a compressed file
-            return Receipt(number, len(rows), entry, [])
+            return Receipt(number, len(rows), entry, [], summary=summary.stage(number))
         with staged_file(build, f"index/{shard.path}.idx") as index:
             whole = np.concatenate(offsets)
             for start in range(0, len(rows), _SLICE_ROWS):
                 index.write(index_lines(whole[start : start + _SLICE_ROWS + 1]))
-        return Receipt(number, len(rows), entry | {"index": index.path}, [index.entry])
+        return Receipt(number, len(rows), entry | {"index": index.path}, [index.entry], summary=summary.stage(number))
 
 
 def slices(rows: pa.Table, size: int = _SLICE_BYTES) -> Iterator[pa.Table]:
     sizes = np.maximum(numbers(rows, SIZE).astype(np.int64), size // _SLICE_ROWS)
     starts = np.flatnonzero(run_starts((sizes.cumsum() - 1) // size)).tolist()
     return (rows.slice(start, end - start) for start, end in itertools.pairwise([*starts, len(rows)]))
-
-
-class StagedFile:
-    """Takes a file's size and checksum while it is written."""
-
-    def __init__(self, path: str, file: BinaryIO, compression: str | None) -> None:
-        self.path, self.size = path, 0
-        self._file, self._checksum = file, new_checksum()
-        self._gzip = zlib_ng.compressobj(_GZIP_LEVEL, wbits=31) if compression else None
-
-    def write(self, data: bytes | memoryview) -> None:
-        self._put(self._gzip.compress(data) if self._gzip else data)
-
-    def finish(self) -> None:
-        if self._gzip:
-            self._put(self._gzip.flush())
-        write_behind(self._file)
-
-    @property
-    def entry(self) -> dict[str, Any]:
-        return file_entry(self.path, self.size, self._checksum.hexdigest())
-
-    def _put(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
-        self._checksum.update(data)
-        if self.size // _WRITE_BEHIND_BYTES != (self.size + len(data)) // _WRITE_BEHIND_BYTES:
-            write_behind(self._file)
-        self.size += len(data)
-
-
-@contextlib.contextmanager
-def staged_file(build: Build, path: str, compression: str | None = None) -> Iterator[StagedFile]:
-    with build.create(path) as file:
-        staged = StagedFile(path, file, compression)
-        yield staged
-        staged.finish()
-
-
-def stage(build: Build, path: str, data: bytes | memoryview) -> dict[str, Any]:
-    """Stages a whole file, and gives its manifest entry."""
-    with staged_file(build, path) as file:
-        file.write(data)
-    return file.entry
 
 
 def _expect(plan: Parcel[Plan]) -> list[None]:

@@ -34,11 +34,14 @@ class NumpyParsing:
 
     def records(self, payloads: Sequence[bytes]) -> Iterator[Record]:
         """Images are decoded only as their records are taken."""
+        names = [feature.name for feature in self.features]
+        return map(dict, map(zip, itertools.repeat(names), zip(*self.columns(payloads), strict=True)))
+
+    def columns(self, payloads: Sequence[bytes]) -> list[Iterable[Any]]:
+        """For each feature, its value in each record."""
         parse = message_types().outline.FromString
         outlines = [parse(payload).features.feature for payload in payloads]
-        names = [feature.name for feature in self.features]
-        columns = [self._column(f, list(map(operator.itemgetter(f.name), outlines))) for f in self.features]
-        return map(dict, map(zip, itertools.repeat(names), zip(*columns, strict=True)))
+        return [self._column(f, list(map(operator.itemgetter(f.name), outlines))) for f in self.features]
 
     def _column(self, feature: Feature, serialized: list[bytes]) -> Iterable[Any]:
         parse, dtype = message_types().feature.FromString, feature.dtype

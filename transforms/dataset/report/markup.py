@@ -1,13 +1,16 @@
 """HTML in which every text is escaped unless it came from these functions."""
 
 import html
-from collections.abc import Iterable
+import importlib.resources
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...core.escaping import printable
 from ..readers.display import shorten
 
 _LONGEST_TEXT = 300
+# Even a fault in our escaping could then run no script and fetch nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Markup(str):
@@ -42,6 +45,21 @@ def bar(share: float, *caption: Any) -> Markup:
 
 def aside(*children: Any) -> Markup:
     return tag("p", children, class_="aside")
+
+
+def whole_page(title: str, header: Markup, sections: Mapping[str, Iterable[Markup]]) -> bytes:
+    """A section without content is left out."""
+    style = importlib.resources.files(__package__).joinpath("style.css").read_text("utf-8")
+    head = (
+        tag("meta", charset="utf-8"),
+        Markup(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", title),
+        tag("style", Markup(style)),
+    )
+    body = [tag("section", tag("h2", name), parts) for name, some in sections.items() if (parts := list(some))]
+    page = tag("html", tag("head", head), tag("body", header, body), lang="en")
+    return f"<!doctype html>\n{page}\n".encode()
 
 
 def _render(child: Any) -> str:

@@ -1,48 +1,43 @@
 """Lays out report.html from report.json, the manifest and a few records."""
 
 import heapq
-import importlib.resources
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..readers.display import Vocabularies, shorten, spell_bytes, spell_token, spell_type
 from ..readers.stored import StoredDataset
-from .markup import Markup, aside, bar, table, tag
+from ..statistics.summary import Summaries
+from .features import feature_charts, odd_images
+from .markup import Markup, aside, bar, table, tag, whole_page
 from .samples import samples
 
 _CLASSES, _RAREST_CLASSES, _SPLITS_COMPARED = 40, 10, 6
 _TOKENS, _DUPLICATES, _ROWS = 24, 10, 200
-# Even a fault in our escaping could then run no script and fetch nothing.
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 def render_report(
-    report: dict[str, Any], dataset: StoredDataset, vocabularies: Vocabularies, rejects: list[dict[str, Any]]
+    report: dict[str, Any],
+    dataset: StoredDataset,
+    vocabularies: Vocabularies,
+    rejects: list[dict[str, Any]],
+    summaries: Mapping[str, Summaries] | None = None,
 ) -> bytes:
-    """`rejects` holds a few of each reason."""
+    """`rejects` holds a few of each reason. `summaries`, by split, bring the thumbnails of odd images."""
     sections = {
         "Splits": _splits(report, dataset),
         "Samples": samples(dataset, vocabularies, report.get("void_id")),
         "Class balance": _balance(report),
+        "Features": feature_charts(report.get("features", {})),
+        "Odd images": odd_images(report.get("features", {}), summaries or {}),
         "Rejects": _rejects(report, rejects),
         "Duplicates and label conflicts": _duplicates(report["duplicates"]),
         "Vocabularies": _vocabularies(vocabularies),
         "Schema": [_schema(dataset)],
         "Notes": [tag("div", note, class_="note") for note in report["notes"][:_ROWS]],
     }
-    style = importlib.resources.files(__package__).joinpath("style.css").read_text("utf-8")
-    head = (
-        tag("meta", charset="utf-8"),
-        Markup(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{report['name']}: data set report"),
-        tag("style", Markup(style)),
-    )
-    body = [tag("section", tag("h2", title), parts) for title, some in sections.items() if (parts := list(some))]
-    page = tag("html", tag("head", head), tag("body", _header(report), body), lang="en")
-    return f"<!doctype html>\n{page}\n".encode()
+    return whole_page(f"{report['name']}: data set report", _header(report), sections)
 
 
 def _header(report: dict[str, Any]) -> Markup:

@@ -69,6 +69,11 @@ def describe(
         {path: spool.parcel(data) for path, data in files.items()},
         report={"tokens": tokens, "ids": {table.name: _id_ranges(table, counted) for table in config.tables}},
         notes=_notes(table_set, vocabularies, tokens) + grown,
+        missing_values={
+            field.name: field.missing
+            for field in config.features
+            if field.missing_is_reserved and isinstance(field.missing, int | float)
+        },
         encoder=Encoder(table_set, by_field, counted.ranges, scales, weights),
     )
 

@@ -20,13 +20,15 @@ from ...dataset.manifest import REJECTS, REPORT, REPORT_PAGE, new_manifest
 from ...dataset.readers.messages import Values
 from ...dataset.readers.stored import StoredDataset
 from ...dataset.report.page import render_report
+from ...dataset.statistics.summary import features_report
 from ...dataset.tfds import tfds_files
 from ...errors import DataError, ShardwrightError
 from ..plan import Plan
 from ..rejects import Ledger, first_of_each_reason, reject_lines
 from ..split.duplicates import merge_duplicates
+from ..staging import stage, staged_file
+from ..summaries import merge_shard_summaries
 from ..workspace import Build
-from ..write import stage, staged_file
 
 
 class About(NamedTuple):
@@ -60,11 +62,15 @@ def stage_reports(
     files = {f"vocab/{name}.json": _json_list(tokens) for name, tokens in vocabularies.items()}
     files |= {name: data if isinstance(data, bytes) else data.value for name, data in contents.value.files.items()}
     files |= tfds_files(manifest, about.layout.template, vocabularies)
+    summaries, listing = merge_shard_summaries(build, plan.value, receipts)
+    report["features"] = features_report(contents.value.schema, summaries, vocabularies, contents.value.missing_values)
     files[REPORT] = storage.json_bytes(report)
     if not build.is_dry:  # which has no shards to take samples from
         staged = _Staged(build, manifest, plan.value, receipts)
-        files[REPORT_PAGE] = render_report(report, staged, vocabularies, first_of_each_reason(reject_table, 3))
-    manifest["files"] += [rejects.entry, *(stage(build, name, data) for name, data in files.items())]
+        files[REPORT_PAGE] = render_report(
+            report, staged, vocabularies, first_of_each_reason(reject_table, 3), summaries
+        )
+    manifest["files"] += [rejects.entry, *listing, *(stage(build, name, data) for name, data in files.items())]
     manifest["files"].sort(key=lambda entry: entry["path"])
     _check_distinct([entry["path"] for entry in manifest["files"]])
     return manifest

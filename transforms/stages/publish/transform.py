@@ -11,13 +11,14 @@ from ... import storage
 from ...core.batch import Parcel
 from ...core.checksums import Entry
 from ...core.regroup import Each, Spread
-from ...dataset.manifest import REJECTS, REPORT, REPORT_PAGE, RUN, listed_files, read_manifest
+from ...dataset.manifest import EXAMPLES, REJECTS, REPORT, REPORT_PAGE, RUN, listed_files, read_manifest
 from ...errors import ShardwrightError, UsageError
 from ..workspace import Build
 from .reports import About, facts_of_this_run, stage_reports
 from .switch import Switch, archives_receipt, move_into_place
 
 _MOVES_AT_ONCE = 256
+_REPORTS = (EXAMPLES, REJECTS, REPORT, REPORT_PAGE)
 
 
 class Publish(beam.PTransform):
@@ -112,7 +113,7 @@ def _compare(build: Build, manifest: dict[str, Any]) -> None:
     """Ends a dry build. If it gave the files that the output has, run.json notes that, so that a rerun is quick."""
 
     def essence(described: dict[str, Any]) -> tuple[Any, ...]:
-        files = [entry for entry in listed_files(described) if entry["path"] not in (REJECTS, REPORT, REPORT_PAGE)]
+        files = [entry for entry in listed_files(described) if entry["path"] not in _REPORTS]
         return described["name"], storage.json_bytes(described["schema"]), files
 
     workspace = build.workspace

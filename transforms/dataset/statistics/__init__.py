@@ -1,0 +1,1 @@
+"""What each feature holds: summaries of single shards, which merge into the `features` of report.json."""
