@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": ("beam_jobs.cli.demo", "draw some images and convert them"),
     "inspect": ("beam_jobs.cli.inspect", "show the splits, schema and sample records of any TFRecords"),
     "verify": ("beam_jobs.cli.verify", "check a data set's every byte against its manifest"),
+    "compare": ("beam_jobs.cli.compare", "show what changed between two data sets, and fail if it is too much"),
     "draft-config": ("beam_jobs.cli.draft_config", "draft a config for the tables job"),
 }
 
