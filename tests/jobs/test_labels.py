@@ -51,6 +51,7 @@ def test_a_line_that_can_be_cut_in_two_ways_stops_the_job(tmp_path, text):
         (["1.0", "2.0", "NaN"], "class"),
         (["0.5", "1.5"] * 9, "class"),
         (["0.25", "-1", "3e-2"], "float"),
+        (["0.25", "\u22121.5", "3", "n/a"], "float"),
     ],
 )
 def test_the_type_that_a_label_file_shows(tmp_path, labels, kind):

@@ -17,6 +17,7 @@ TAG_MARK = "\x1f"  # between the tags of one image
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _WHOLE = re.compile(r"(-?\d+)(?:\.0)?|NaN|nan|")
 _ELSEWHERE = re.compile(r"/|[A-Za-z]:/|\.\./|\w+://|~/")
+_MINUS = "\N{MINUS SIGN}"
 _SEPARATORS = ("|", ";", ",", " ")
 _MOST_DECIMAL_CLASSES = 20
 
@@ -28,9 +29,10 @@ def label_type_of(files: Sequence[Rows]) -> str:
         return "tags"
     labels = {str(cell).strip() for cell in cells} - {"", "NaN", "nan"}
     is_varied = 2 * len(labels) > len(cells)
-    if labels and all(re.fullmatch(NUMBER, _with_point(label)) for label in labels):
-        is_measure = not all(map(_WHOLE.fullmatch, labels)) and (is_varied or len(labels) > _MOST_DECIMAL_CLASSES)
-        return "float" if is_measure else "class"
+    numbers = {label for label in labels if re.fullmatch(NUMBER, _with_point(label).replace(_MINUS, "-"))}
+    if 3 * len(numbers) > 2 * len(labels):  # an `n/a` among measurements is a reject, and makes no classes of them
+        has_decimals = any(re.search("[.,eE]", number) and not _WHOLE.fullmatch(number) for number in numbers)
+        return "float" if has_decimals and (is_varied or len(labels) > _MOST_DECIMAL_CLASSES) else "class"
     if is_varied and files[0].heading in TEXT_COLUMNS:
         return "text"
     if (separator := _separator(labels)) and _look_like_tags(labels, separator):
@@ -123,7 +125,7 @@ def _labels(cells: list[Cell], kind: str, separator: str | None) -> list[tuple[s
         # 1,234 alone could have a decimal comma or a thousands separator, and is then no number.
         has_commas = any(re.fullmatch(r"[-+]?(?:\d*,(?!\d{3}$)\d+|0,\d+)", text) for text in texts)
         texts = ["" if text.lower() == "nan" else text for text in texts]
-        return [(text, _with_point(text) if has_commas else text) for text in texts]
+        return [(text, (_with_point(text) if has_commas else text).replace(_MINUS, "-")) for text in texts]
     # pandas writes a column of integers as 1.0 and NaN, once a value is missing.
     whole = {text: _WHOLE.fullmatch(text) for text in set(texts)}
     plain = {text: match[1] or "" for text, match in whole.items() if match} if all(whole.values()) else {}

@@ -15,7 +15,7 @@ from .split_names import splits_named
 
 _SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xml", "mat")
 ANNOTATION = rf"\.(?:{'|'.join(_SUFFIXES)})$"
-_PROSE = re.compile(r"readme|licen[cs]e|copying|notice|changelog|citation|.*submission", re.IGNORECASE)
+_PROSE = re.compile(r"(?:readme|licen[cs]e|copying|notice|changelog|citation)\.|.*submission", re.IGNORECASE)
 _BOXES = re.compile(rb'\A\W*\d+(?:[ ,]+[-\d.e]+){4}|<bndbox>|"bbox"|\bx_?min\b|\A\s*\Z', re.IGNORECASE)
 _READ_BYTES = 8 << 20
 _FILES_READ = 16
