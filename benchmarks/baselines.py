@@ -8,6 +8,7 @@
   tfds    a TensorFlow Datasets builder (captchas, photos, photos256, pages)
   tft     tf.Transform vocabularies over the joined rows (movielens)
   arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens, jsonl, parquet)
+  unzip   `unzip`, then every core writes records with the small tfrecord package, without TensorFlow (zipped-*)
 
 WORKLOAD is a name from workloads.py. `photos256` resizes `photos` to 256x256 JPEGs of quality 90.
 `captchas+decode` and `photos+decode` also decode each file to prove that it is whole.
@@ -20,6 +21,7 @@ import os
 import random
 import re
 import shutil
+import subprocess
 import sys
 from functools import cache, partial
 
@@ -353,8 +355,27 @@ def ratings_in_arrow(root):
     return len(table), batch_of
 
 
+def write_without_tensorflow(path, items, workload):
+    sys.modules["torch"] = None  # the package would import it
+    from tfrecord import TFRecordWriter
+
+    writer = TFRecordWriter(path)
+    for item in items:
+        writer.write({name: (value, "byte") for name, value in image_fields(item, workload).items()})
+    writer.close()
+
+
+def after_unzip(style, workload, root, out):
+    subprocess.run(["unzip", "-q", *files(root), "-d", f"{out}/unpacked"], check=True)
+    items = files(f"{out}/unpacked")
+    random.Random(0).shuffle(items)
+    shards = [(f"{out}/part-{i}", items[i::CORES], workload.removeprefix("zipped-")) for i in range(CORES)]
+    run_all([multiprocessing.Process(target=write_without_tensorflow, args=shard) for shard in shards])
+
+
 if __name__ == "__main__":
     style, workload, root, out = sys.argv[1:]
     os.makedirs(out)
     runs = dict(script=in_processes, pool=in_processes, beam=in_beam, tfds=in_tfds, tft=in_tft, arrow=in_arrow)
+    runs["unzip"] = after_unzip
     runs[style](style, workload, root.rstrip("/"), out)

@@ -41,6 +41,15 @@ class Inputs:
 
         return self._built(usual or f"{name}-x{scale:g}", build)
 
+    def zipped(self, name: str, scale: float) -> Path:
+        """NAME.zip, as `zip -r` writes it."""
+        source = self.workload(name, scale)
+
+        def build(folder: Path) -> None:
+            subprocess.run(["zip", "-qr", str(folder / f"{name}.zip"), source.name], cwd=source.parent, check=True)
+
+        return self._built(f"{source.name}-zipped", build)
+
     def tree(self, shape: str, count: int, scale: float) -> Path:
         """`count` captchas in 20 class folders, in ten to a class, ten folders deep, or a thousand to a folder."""
         places: dict[str, Callable[[int], str]] = {

@@ -12,7 +12,7 @@ from .measure import ROOT
 
 OUTPUT = "{output}"  # in a command: a folder that does not exist yet
 OURS, FLOOR = "shardwright", "floor"
-STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", FLOOR)
+STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", "unzip", FLOOR)
 _LIST_FILES = "import os, sys; [os.stat(f'{d}/{n}') for d, _, names in os.walk(sys.argv[1]) for n in names]"
 
 
@@ -37,6 +37,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "captchas+decode": Workload("captchas", "images", 2),
     "captchas": Workload("captchas", "images --no-verify", 2),
+    "zipped-captchas+decode": Workload("captchas", "images", 3, ("unzip",)),
+    "zipped-captchas": Workload("captchas", "images --no-verify", 3, ("unzip",)),
     "photos+decode": Workload("photos", "images", 2),
     "photos256": Workload("photos", "images --resize 256x256", 2),
     "pages": Workload("pages", "pages", 2),
@@ -200,6 +202,9 @@ class Suites:
 
     def _workload(self, name: str, times: float = 1) -> Trial:
         workload = WORKLOADS[name]
+        if name.startswith("zipped-"):
+            folder = self.inputs.zipped(workload.source, self.scale * times)
+            return dataclasses.replace(self._job(workload.job, folder / f"{workload.source}.zip"), inputs=[folder])
         folder = self.inputs.workload(workload.source, workload.scale * self.scale * times)
         if workload.job == "tables":
             return self._job(workload.job, folder, f"--config={folder / 'config.json'}")

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -70,11 +70,14 @@ def read_files(task: pa.Table, prefix: str = "") -> Iterator[bytes | Unusable]:
 
 
 def scan_files(
-    task: pa.Table, findings: Findings, convert: Callable[[bytes, bytes], Any]
+    task: pa.Table, findings: Findings, convert: Callable[[bytes, Any], Any], contents: Iterable[Any] | None = None
 ) -> tuple[pa.Table, list[Any]]:
-    """The task's usable rows, and `convert(path, data)` for each. A file for which it raises Unusable is a reject."""
+    """The task's usable rows, and `convert(path, data)` for each. A file for which it raises Unusable is a reject.
+
+    `contents` takes the place of `read_files(task)`.
+    """
     kept, results = [], []
-    for row, (path, data) in enumerate(zip(task["path"].to_pylist(), read_files(task), strict=True)):
+    for row, (path, data) in enumerate(zip(task["path"].to_pylist(), contents or read_files(task), strict=True)):
         try:
             if isinstance(data, Unusable):
                 raise data

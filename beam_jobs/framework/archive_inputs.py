@@ -13,7 +13,7 @@ from transforms.stages.workspace import Workspace
 from transforms.storage.archives.mounts import Mounts
 
 from .code_digest import code_digest
-from .graph import _option_files
+from .graph import find_option_files
 from .job import Job
 from .options import Options, flags_of
 
@@ -31,7 +31,7 @@ class ArchiveInputs:
         if not all(self._folders.values()):
             return None
         job, mounts = self.job, self._mounts
-        stats = storage.stat_many([path for path in _option_files(job) if not mounts.is_inside(path)])
+        stats = storage.stat_many([path for path in find_option_files(job) if not mounts.is_inside(path)])
         settings = job.options.values("scan", "layout", "file")
         return digest(__version__, job.name, code_digest(type(job)), settings, job.roots(), mounts.files, stats)
 

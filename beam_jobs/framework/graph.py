@@ -36,7 +36,7 @@ def build_graph(
 ) -> None:
     """A preview passes a step that samples the tasks, and the output that it stands in for."""
     options, workspace = job.options, Workspace.for_writing(job.options.output, lease)
-    spool, option_files = workspace.spool, _option_files(job)
+    spool, option_files = workspace.spool, find_option_files(job)
     about = About(job.name, options.layout, _plain(options.values("scan", "layout")), job.split)
     settings, stamps = _identify(job, option_files)
     code = code_digest(type(job))
@@ -52,7 +52,7 @@ def build_graph(
         return job.scan(*arguments)
 
     files, inventory = pipeline | "List" >> ListFiles(job.roots(), job.wants, [real_output or options.output], spool)
-    start = inventory | "Digest" >> Each(wanted) | Decide(workspace, options.overwrite, lambda: _check_old_rejects(job))
+    start = inventory | "Digest" >> Each(wanted) | Decide(workspace, options.overwrite, lambda: check_old_rejects(job))
     seen = start | "StatOptionFiles" >> Each(lambda _: [_stats(option_files)])
     context = job.gather_context(files, start) | "PackContext" >> Each(lambda loaded: [spool.parcel(loaded)])
     run = Run(start, context, spool)
@@ -88,7 +88,7 @@ def build_graph(
         inventory | "Finish" >> beam.Map(lambda *_: job.finish(), AsList(published))
 
 
-def _check_old_rejects(job: Job) -> None:
+def check_old_rejects(job: Job) -> None:
     options = job.options
     inputs = storage.read_json(storage.join(options.output, REPORT))["inputs"]
     if not options.max_rejects.allows(inputs["rejected"], inputs["found"]):
@@ -127,7 +127,7 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in values.items()}
 
 
-def _option_files(job: Job) -> dict[str, str]:
+def find_option_files(job: Job) -> dict[str, str]:
     """The flag that names each file. A data set's folder stands for its manifest."""
 
     def paths_in(value: Any) -> list[str]:

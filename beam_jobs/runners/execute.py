@@ -17,7 +17,7 @@ from transforms.stages.workspace import Workspace
 from transforms.storage.lease import CLUSTER_SECONDS, LOCAL_SECONDS, Lease
 
 from ..framework.archive_inputs import ArchiveInputs, archive_inputs
-from ..framework.graph import _check_old_rejects, build_graph
+from ..framework.graph import build_graph, check_old_rejects
 from ..framework.job import Job
 from ..framework.options import Options
 from ..framework.preview import Preview, preview_graph, read_preview
@@ -60,7 +60,7 @@ def _unchanged_archives(inputs: ArchiveInputs) -> Outcome | None:
         return None
     if storage.is_folder(workspace.work()):  # another run is at work, or has left some to finish
         return None
-    _check_old_rejects(job)
+    check_old_rejects(job)
     job.finish()
     return Outcome(workspace.output, storage.read_json(workspace.path(REPORT)), was_up_to_date=True)
 

@@ -3,6 +3,7 @@
 FILE_BYTES = 1 << 30  # a file that is read whole, such as an image
 RECORD_BYTES = 1 << 30  # protocol buffers end at 2 GiB
 PIXELS = 250_000_000
+PAGES = 100_000  # in one PDF or TIFF
 LABEL_BYTES = 1 << 16  # the text file that --label-pattern gives for one image
 LINE_BYTES = 16 << 20
 CONFIG_BYTES = 16 << 20

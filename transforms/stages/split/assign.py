@@ -121,7 +121,8 @@ def _is_open(table: pa.Table, given: pa.Array) -> np.ndarray:
 
 def _units(table: pa.Table) -> np.ndarray:
     if GROUP in table.column_names:
-        return numbers(table, GROUP)
+        groups = table[GROUP]  # a job may group only some examples, such as the slices of a stack
+        return (groups.fill_null(table[CONTENT]) if groups.null_count else groups).to_numpy()
     if OCCURRENCE in table.column_names:
         return with_occurrence(numbers(table, CONTENT), table[OCCURRENCE].fill_null(0).to_numpy())
     return numbers(table, CONTENT)

@@ -71,13 +71,19 @@ def as_folder(path: str, members: Members) -> tuple[bytes | None, list[bytes], n
         found = _follow_links(path, _by_name(path, members), links)
         names = list(found)
         rows = np.vstack([rows, Member(0, 0, 0, BROKEN_LINK)])[list(found.values())]
-    if clashes := set(folders_of(names)).intersection(names):
+    folders = set(folders_of(names))
+    if clashes := folders.intersection(names):
         raise DataError(f"{path} has both a file and a folder named {os.fsdecode(min(clashes))!r}; pack it again")
-    tops = {top for top in {name.partition(b"/")[:2] for name in names} if not is_clutter(os.fsdecode(top[0]))}
-    if len(tops) != 1 or not (top := b"".join(min(tops))).endswith(b"/"):
-        return None, names, rows
-    inside = [row for row, name in enumerate(names) if name.startswith(top)]
-    return top[:-1], [names[row][len(top) :] for row in inside], rows[inside]
+    column = pa.array(names, pa.large_binary())
+    tops = [folder for folder in folders if b"/" not in folder and not is_clutter(os.fsdecode(folder))]
+    if len(tops) == 1:
+        is_inside = pc.starts_with(column, tops[0] + b"/")
+        if all(
+            is_clutter(os.fsdecode(name).partition("/")[0]) for name in column.filter(pc.invert(is_inside)).to_pylist()
+        ):
+            within = pc.binary_replace_slice(column.filter(is_inside), 0, len(tops[0]) + 1, b"")
+            return tops[0], within.to_pylist(), rows[np.asarray(is_inside)]
+    return None, names, rows
 
 
 def folders_of(names: list[bytes]) -> Iterator[bytes]:

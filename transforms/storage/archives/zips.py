@@ -83,8 +83,9 @@ def list_zip(path: str, read: Reader, size: int, allowance: Allowance) -> Member
         rows = np.stack([offsets + shift, lengths, sizes, entries["method"], packed, entries["crc"], hashes], axis=1)
 
         names = _names(spelled, entries, extras)
-        files = np.flatnonzero([not name.endswith(b"/") for name in names])
-        names, rows, entries = [names[row] for row in files.tolist()], rows[files], entries[files]
+        is_file = [not name.endswith(b"/") for name in names]
+        files = np.flatnonzero(is_file)
+        names, rows, entries = list(itertools.compress(names, is_file)), rows[files], entries[files]
         _check_readable(path, names, entries)
         links = {}
         for row in np.flatnonzero(entries["mode"] & 0o170000 == stat.S_IFLNK).tolist():
@@ -180,7 +181,7 @@ def _names(spelled: list[bytes], entries: np.ndarray, extras: Callable[[int], di
     """A name from Unix is its bytes, as on the disk. Windows writes code page 437, or else marks a name as UTF-8."""
     from_windows = np.isin(entries["system"], _WINDOWS_SYSTEMS)
     names = list(spelled)
-    for row in np.flatnonzero(entries["flags"] & _UTF8 == 0).tolist():
+    for row in () if b"".join(names).isascii() else np.flatnonzero(entries["flags"] & _UTF8 == 0).tolist():
         if not (name := names[row]).isascii():
             if (field := extras(row).get(0x7075, b""))[1:5] == struct.pack("<L", zlib_ng.crc32(name)):
                 names[row] = field[5:]
