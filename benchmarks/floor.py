@@ -34,7 +34,9 @@ def converted(workload: str, files: list[bytes]) -> Iterable[bytes | memoryview]
         return [png.Png(data).samples().reshape(-1).data for data in files]
     if workload == "photos256":
         return [prepare_source(Jpeg(data), Resize((256, 256)))[0] for data in files]
-    if workload.endswith("+decode") and list(jpeg_stack.unusable_among(Jpeg(files[0]), files)):
+    if workload.endswith("+decode") and any(
+        isinstance(result, Exception) for _, result in jpeg_stack.check_alike(Jpeg(files[0]), files)
+    ):
         raise SystemExit("a file does not decode")
     return [b"".join(files)]
 

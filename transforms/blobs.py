@@ -46,6 +46,11 @@ def whole_file(path: bytes, data: bytes) -> Blob:
     return path, 0, len(data), hash_bytes(data)
 
 
+def whole_files(paths: pa.ChunkedArray, sizes: np.ndarray, hashes: np.ndarray) -> pa.StructArray:
+    columns = [paths.combine_chunks(), np.zeros(len(sizes), np.int64), sizes.astype(np.int64), hashes]
+    return pa.StructArray.from_arrays(columns, fields=list(_TYPE))
+
+
 def blob_column(blobs: Sequence[Blob]) -> pa.StructArray:
     return pa.array(blobs, _TYPE)
 

@@ -27,6 +27,9 @@ SOURCE = "_source"  # binary: what reports call it. Listed files have it too.
 # Eight float32: the input picture's width and height, then its means and its deviations in red, green and blue, from
 # 0 to 255. A reduced decode will do. The last six are NaN if it was not decoded.
 MEASURED = "_measured"
+SIGNATURE = "_signature"  # list of int16: see kinds/copies/signature.py
+ORIGINAL = "_original"  # blob: the input picture, before any conversion
+PICTURE_COLUMNS = (MEASURED, SIGNATURE, ORIGINAL)
 
 FREE_TEXT = "_free_text"  # dictionary of strings: the column whose text makes it no event, for the summary
 
@@ -34,9 +37,14 @@ FREE_TEXT = "_free_text"  # dictionary of strings: the column whose text makes i
 REPEATED = "_repeated"  # bool: another example has the same content
 OCCURRENCE = "_occurrence"  # integer: how many equal events come before it. A batch without repeats lacks it.
 
+# LinkCopies adds these and REPEATED.
+COPY_SET = "_copy_set"  # uint64: the same for a picture and its copies. Without copies, it is the CONTENT.
+JOINED_GROUP = "_joined_group"  # uint64: the same for groups that share a picture. Otherwise, it is the GROUP.
+
 SPLIT = "_split"  # dictionary of strings, added by AssignSplits. Null: left out.
 # These are of no use to the writers.
-SPLIT_INPUTS = (GIVEN, GROUP, STRATUM, TIME, NANOS, TIE, EVENT, FREE_TEXT, REPEATED, OCCURRENCE)
+SPLIT_INPUTS: tuple[str, ...] = (GIVEN, GROUP, STRATUM, TIME, NANOS, TIE, EVENT, FREE_TEXT, REPEATED, OCCURRENCE)
+SPLIT_INPUTS += (SIGNATURE, ORIGINAL, COPY_SET, JOINED_GROUP)
 
 # A listed file that is not to be scanned has these.
 SKIP = "_skip"  # string: LEFT_OUT, IGNORED or the reason to reject it. Null: scan it.
@@ -48,6 +56,12 @@ IGNORED = "ignored"
 
 def numbers(table: pa.Table, name: str) -> np.ndarray:
     return table[name].to_numpy()
+
+
+def matrix(table: pa.Table, name: str) -> np.ndarray:
+    """A column of lists of one length, as [row, place]."""
+    lists = one_array(table[name])
+    return lists.flatten().to_numpy().reshape(len(lists), lists.type.list_size)
 
 
 def decoded(names: pa.Array | pa.ChunkedArray, decode: Callable[[bytes], str] = name_text) -> list[str]:

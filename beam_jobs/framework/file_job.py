@@ -84,7 +84,7 @@ class FileJob(Job[FileOptionsT]):
     def examples(self, tasks: pa.Table, contents: Sequence[int], sizes: Any, /, **own: Any) -> pa.Table:
         """The table that `scan` gives for usable `tasks`, from each one's content hash and payload size."""
         content = np.array(contents, np.uint64)
-        table = col.only(tasks, "key", col.SOURCE, col.LABEL, col.GIVEN)
+        table = col.only(tasks, "key", col.SOURCE, col.LABEL, col.GIVEN, *col.PICTURE_COLUMNS)
         added = {col.ID: combine(hash_each(tasks["key"].cast(pa.binary()).to_pylist()), content)}
         added |= {col.CONTENT: content, col.SIZE: np.asarray(sizes, np.int64) + np.full(len(tasks), _RECORD_OVERHEAD)}
         if GROUP_NAME in tasks.column_names:

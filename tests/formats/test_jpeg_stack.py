@@ -28,6 +28,11 @@ def jpegs(count, size, grey=False, **options):
         yield buffer.getvalue()
 
 
+def faults_among(model, files):
+    results = jpeg_stack.check_alike(Jpeg(model), files)
+    return [(run.start, result.reason) for run, result in results if isinstance(result, Unusable)]
+
+
 def damaged(data, rng):
     at = rng.randrange(len(Jpeg(data).header), len(data))
     middle = rng.choice([b"", b"\xff\xd9", b"\xff\xd0", b"\xff\xd1", rng.randbytes(1), bytes(40)])
@@ -36,9 +41,9 @@ def damaged(data, rng):
 
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_sound_files_need_no_second_look(kind, monkeypatch):
-    files, calls, read = list(jpegs(70, (21, 35), **kind)), [], jpeg_stack.is_flawless
-    monkeypatch.setattr(jpeg_stack, "is_flawless", lambda data: calls.append(data) or read(data))
-    assert list(jpeg_stack.unusable_among(Jpeg(files[0]), files)) == []
+    files, calls, read = list(jpegs(70, (21, 35), **kind)), [], jpeg_stack.decode_if_flawless
+    monkeypatch.setattr(jpeg_stack, "decode_if_flawless", lambda *given: calls.append(given) or read(*given))
+    assert faults_among(files[0], files) == []
     assert len(calls) == 2
 
 
@@ -54,6 +59,16 @@ def test_damage_is_judged_as_it_is_alone(kind):
             expected = []
         except Unusable as problem:
             expected = [(place, problem.reason)]
-        assert [(at, problem.reason) for at, problem in jpeg_stack.unusable_among(Jpeg(sound[0]), files)] == expected
+        assert faults_among(sound[0], files) == expected
         faults += len(expected)
     assert faults > 100
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [(3, 5), (21, 35), (40, 41), (70, 99)])
+def test_a_stack_gives_the_miniatures_of_its_files(kind, size):
+    files = list(jpegs(5, size, **kind))
+    stacked = [pixels for _, run in jpeg_stack.check_alike(Jpeg(files[0]), files) for pixels in run]
+    for pixels, source in zip(stacked, map(Jpeg, files), strict=True):
+        source.prove()
+        assert np.array_equal(pixels, source.miniature().pixels)

@@ -9,13 +9,15 @@ from ...errors import Unusable
 from . import exif
 from .jpeg_quirks import check_scans, with_filler, without_quirks
 from .memory import require_memory
-from .sizing import check_decodable
+from .miniature import cell_side
+from .pixels import upright
+from .sizing import Size, check_decodable
 from .source import Source
 from .tones import USUAL, Tones
 
 SIGNATURE = b"\xff\xd8\xff"
 
-_START_OF_SCAN, _APP1, _PROGRESSIVE = 0xDA, 0xE1, 0xC2
+_START_OF_SCAN, _QUANTISATION, _APP1, _PROGRESSIVE = 0xDA, 0xDB, 0xE1, 0xC2
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _COMMON_FRAMES = (0xC0, 0xC1, 0xC2)  # baseline, extended and progressive, with Huffman coding
 _WITHOUT_LENGTH = frozenset([0x00, 0x01, 0xFF, *range(0xD0, 0xDA)])
@@ -30,6 +32,7 @@ class Jpeg(Source):
         self.data = data
         frame = position = 0
         has_exif = False
+        self.quantisation = b""  # its tables, which stand for the quality that it was saved at
         try:
             while (marker := data[position + 1]) != _START_OF_SCAN or data[position] != 0xFF:
                 if data[position] != 0xFF or marker in _WITHOUT_LENGTH:  # decoders skip stray bytes too
@@ -38,6 +41,8 @@ class Jpeg(Source):
                 end = position + 2 + (data[position + 2] << 8 | data[position + 3])
                 if marker in _FRAMES:
                     frame = position
+                elif marker == _QUANTISATION:
+                    self.quantisation += data[position + 4 : end]
                 elif marker == _APP1 and not has_exif and data.startswith(b"Exif\0", position + 4):
                     has_exif = True
                     self.orientation = exif.orientation(data[position + 10 : end])
@@ -58,6 +63,7 @@ class Jpeg(Source):
         self.has_several_scans = self._is_progressive or self.header[position + 4 : position + 5] != bytes(
             [self._channels]
         )
+        self.is_grey = self._channels == 1
         self._is_common = data[frame + 1] in _COMMON_FRAMES
         if not self._is_common:
             self.reductions = ()
@@ -69,9 +75,15 @@ class Jpeg(Source):
         return None if self._is_common else "rare_jpeg"
 
     def verify(self) -> None:
-        if not is_flawless(self.data):
-            self._decode_despite_quirks(8)
+        self.prove()
+
+    def prove(self, tones: Tones = USUAL) -> None:
+        cell = cell_side((self.width, self.height)) if self.reductions else 1
+        pixels = decode_if_flawless(self.data, (self.width, self.height), cell, self.is_grey)
+        if pixels is None:
+            pixels = self._decode_despite_quirks(cell)
         self._check_scans()
+        self._decoded = upright(pixels, self.orientation), cell
 
     def samples(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
         self._check_scans()
@@ -104,11 +116,18 @@ class Jpeg(Source):
         return _decode_leniently(self.data, reduction) if reduction > 1 else pixels
 
 
-def is_flawless(data: bytes) -> bool:
-    return _first_flaw(data) is None
+def decode_if_flawless(data: bytes, size: Size, reduction: int, is_grey: bool) -> np.ndarray | None:
+    """The pixels, roughly and shrunk by `reduction`. None if the strict decoder stops."""
+    width, height = (-(-side // reduction) for side in size)
+    try:
+        pixels = simplejpeg.decode_jpeg(data, "GRAY" if is_grey else "RGB", True, True, height, width)
+    except ValueError as error:
+        _raise_if_out_of_memory(error)
+        return None
+    return pixels[..., 0] if is_grey else pixels
 
 
-def _first_flaw(data: bytes, colours: str = "GRAY") -> str | None:
+def _first_flaw(data: bytes, colours: str) -> str | None:
     """Grey at an eighth of the size reads every coefficient, and does little else."""
     try:
         simplejpeg.decode_jpeg(data, colours, True, True, 1, 1)

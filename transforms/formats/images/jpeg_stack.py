@@ -8,9 +8,13 @@ import functools
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
+from typing import cast
+
+import numpy as np
 
 from ...errors import Unusable
-from .jpeg import Jpeg, is_flawless
+from .jpeg import Jpeg, decode_if_flawless
+from .miniature import Miniature, cell_side
 
 _STACK_FILES, _STACK_BYTES = 64, 512 << 10
 _MOST = 65_500  # rows of an image, and blocks of a restart interval
@@ -18,18 +22,37 @@ _BASELINE, _RESTART_INTERVAL, _END = 0xC0, b"\xff\xdd", b"\xff\xd9"
 _RESTARTS = [bytes([0xFF, 0xD0 + number]) for number in range(8)]
 
 
-def unusable_among(model: Jpeg, files: Sequence[bytes]) -> Iterator[tuple[int, Unusable]]:
-    """The place and the fault of each file whose `verify` fails. All start with the model's header."""
+def check_alike(model: Jpeg, files: Sequence[bytes]) -> Iterator[tuple[slice, np.ndarray | Unusable]]:
+    """Runs of the files, each with its miniatures in one array, or with the fault for which a file's `verify` fails.
+
+    All the files start with the model's header, and are upright.
+    """
+    size = model.width, model.height
+    cell = cell_side(size)
     for start in range(0, len(files), _STACK_FILES):
         some = files[start : start + _STACK_FILES]
-        if (stack := _stack(model, some)) and is_flawless(stack):
-            continue
+        if stack := _stack(model, some):
+            tall = int.from_bytes(stack[model.frame_at + 5 : model.frame_at + 7])
+            pixels = decode_if_flawless(stack, (model.width, tall), cell, model.is_grey)
+            if pixels is not None:
+                pixels = pixels.reshape(len(some), -1, *pixels.shape[1:])
+                yield slice(start, start + len(some)), pixels[:, : -(-model.height // cell)]
+                continue
         for place, data in enumerate(some, start):
-            try:
-                if model.has_several_scans or not is_flawless(data):
-                    Jpeg(data).verify()
-            except Unusable as problem:
-                yield place, problem
+            yield slice(place, place + 1), _check_alone(model, data, cell)
+
+
+def _check_alone(model: Jpeg, data: bytes, cell: int) -> np.ndarray | Unusable:
+    if not model.has_several_scans:
+        pixels = decode_if_flawless(data, (model.width, model.height), cell, model.is_grey)
+        if pixels is not None:
+            return pixels[None]
+    try:
+        source = Jpeg(data)
+        source.prove()
+    except Unusable as problem:
+        return problem
+    return cast(Miniature, source.miniature()).pixels[None]
 
 
 def _stack(model: Jpeg, files: Sequence[bytes]) -> bytes | None:

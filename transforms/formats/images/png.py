@@ -71,6 +71,10 @@ class Png(Source):
         return None if self._is_regular and self._window_is_wide_enough() else "rare_png"
 
     @property
+    def is_lossy(self) -> bool:
+        return False
+
+    @property
     def is_plain_grey(self) -> bool:
         return self.kind == GREY and self.depth == 8 and not self.has_alpha
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...errors import Unusable
 from . import exif, jpeg, png
-from .pixels import resized, upright
+from .pixels import resized
 from .sizing import Placement, Resize, check_storable
 from .source import Source
 from .tones import USUAL, Tones
@@ -44,7 +44,7 @@ def prepare_source(
         reason = "8_bit"  # one data set has one type of sample
     if reason is None:
         if verify:
-            source.verify()
+            source.prove(tones)
         return source.data, None
     pixels = render(source, placement, tones=tones)
     if isinstance(source, jpeg.Jpeg) and pixels.dtype == np.uint8:
@@ -55,9 +55,9 @@ def prepare_source(
 def render(source: Source, placement: Placement | None = None, fill: int = 0, tones: Tones = USUAL) -> np.ndarray:
     """Upright grey or RGB pixels. `fill` is the grey level of any padding."""
     if placement is None:
-        return upright(source.decode(1, tones), source.orientation)
+        return source.upright_pixels(1, tones)
     reduction = free_reduction(source, placement)
-    return resized(upright(source.decode(reduction, tones), source.orientation), placement, reduction, fill)
+    return resized(source.upright_pixels(reduction, tones), placement, reduction, fill)
 
 
 def free_reduction(source: Source, placement: Placement) -> int:

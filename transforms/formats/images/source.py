@@ -7,6 +7,8 @@ import numpy as np
 
 from . import exif
 from .flatten import flatten
+from .miniature import Miniature, miniature_of
+from .pixels import upright
 from .tones import USUAL, Losses, Tones
 
 
@@ -19,11 +21,17 @@ class Source(abc.ABC):
     orientation = exif.UPRIGHT
     reductions: tuple[int, ...] = ()  # factors by which `decode` can shrink the image at no cost, largest first
     states_its_range = False  # whether the file says which of its 16 bits are in use, so that --bits does not apply
+    _decoded: tuple[np.ndarray, int] | None = None  # the last upright pixels, and their reduction
 
     @functools.cached_property
     def losses(self) -> Losses:
         """Filled in as the image is opened and decoded."""
         return Losses()
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether saving a picture in this format may change its pixels."""
+        return True
 
     @property
     def upright_size(self) -> tuple[int, int]:
@@ -46,3 +54,15 @@ class Source(abc.ABC):
         if self.states_its_range and isinstance(tones.bits, int):
             tones = tones._replace(bits=16)
         return flatten(self.samples(reduction, tones), tones, self.losses)
+
+    def upright_pixels(self, reduction: int = 1, tones: Tones = USUAL) -> np.ndarray:
+        self._decoded = upright(self.decode(reduction, tones), self.orientation), reduction
+        return self._decoded[0]
+
+    def prove(self, tones: Tones = USUAL) -> None:
+        """Does what `verify` does, and keeps the pixels for `miniature`."""
+        self.upright_pixels(1, tones)
+
+    def miniature(self) -> Miniature | None:
+        """From the pixels that `upright_pixels` or `prove` decoded. None if neither was called."""
+        return self._decoded and miniature_of(self._decoded[0], self.upright_size, self._decoded[1], self.is_lossy)

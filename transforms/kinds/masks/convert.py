@@ -16,6 +16,7 @@ from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, read_files
 from ..images.conversions import conversion_columns
+from ..images.measure import Measurements
 from .align import AlignedMask, DrawnOn, align_masks, upright_mask
 from .classes import Classes
 from .ids import Reading
@@ -47,7 +48,8 @@ def convert_pairs(
     drawn_on: DrawnOn | None,
 ) -> tuple[pa.Table, list[Pair]]:
     """The usable tasks and their results. A reject names the file that is at fault."""
-    kept, pairs = [], []
+    kept, measurements = [], Measurements(len(tasks))
+    pairs: list[Pair] = []
     files = zip(tasks["path"].to_pylist(), read_files(tasks), _mask_files(tasks), strict=True)
     for row, (path, image, mask_files) in enumerate(files):
         at_fault, masks, readings = tasks[col.SOURCE][row].as_py(), [], []
@@ -62,9 +64,10 @@ def convert_pairs(
             continue
         content, aligned = hash_bytes(source.data), align_masks(masks, source, classes, resize)
         blob = findings.store(stored) if reason else (path, 0, len(stored), content)
+        measurements.add(len(pairs), source.upright_size, source.miniature() if verify else None)
         kept.append(row)
         pairs.append(Pair(content, blob, reason, source.losses, findings.store(aligned.png), aligned, readings))
-    return tasks.take(pa.array(kept, pa.int64())), pairs
+    return measurements.added_to(tasks.take(pa.array(kept, pa.int64())), [pair.content for pair in pairs]), pairs
 
 
 def _mask_files(tasks: pa.Table) -> Iterator[list[tuple[bytes, bytes | Unusable]]]:
