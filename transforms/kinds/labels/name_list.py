@@ -249,6 +249,7 @@ class _Matcher:
             rows = {
                 "key": pa.array([entry.name.encode() for entry in entries], pa.binary()),
                 SOURCE: pa.array([os.fsencode(entry.source) for entry in entries], pa.binary()),
+                "size": [0] * len(entries),
                 LINE: [entry.line for entry in entries],
                 SKIP: ["missing_file"] * len(entries),
                 DETAIL: [encodable(f"no input file is named {entry.name!r}") for entry in entries],
