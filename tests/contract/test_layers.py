@@ -4,6 +4,7 @@ import ast
 import functools
 import graphlib
 import importlib.util
+import re
 
 import pytest
 
@@ -111,3 +112,12 @@ def test_only_one_package_imports_private_parts_of_beam():
     assert {name for _, name in uses} <= {"apache_beam.internal.cloudpickle.cloudpickle"}, uses
     importers = {module for module in FILES for name in imports(module) if within(name, BEAM_INTERNALS)}
     assert all(within(module, "beam_jobs.runners.local") for module in importers), importers
+
+
+def test_the_architecture_page_lists_the_folders():
+    page = (ROOT / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`((?:beam_jobs|transforms|tests)/[\w/.]*)`", page))
+    assert [path for path in named if not (ROOT / path).exists()] == []
+    top = {path.relative_to(ROOT).parts[:2] for path in FILES.values()}
+    listed = {tuple(path.split("/")[:2]) for path in re.findall(r"`([\w/.]+)`", page.partition("## Stages")[0])}
+    assert {parts for parts in top - listed if not parts[1].startswith("__")} == set()
