@@ -146,6 +146,9 @@ def test_renumbered_ids(write, compare):
     with_rare_shop = write(table, shop=["a", *shops])
     assert compare(old, with_rare_shop)["ok"]
     assert compare(old, with_rare_shop, "--strict-ids")["failures"] == {("ids", "shop")}
+    by_country = table | {"shop": np.char.add("in ", table["label"])}
+    grown = joined(by_country, sales(1, first=501) | {"shop": np.array(["abroad"])})
+    assert compare(write(by_country), write(grown))["failures"] == {("ids", "shop")}
 
 
 def test_schema_and_class_balance(write, compare):

@@ -10,6 +10,7 @@ from .distances import is_chance
 
 _NAMED, _LISTED = 3, 100
 _NOTABLE_EXAMPLES, _NOTABLE_SHARE = 3, 0.02
+_RARE_EXAMPLES = 5
 
 
 class Numbering(NamedTuple):
@@ -29,6 +30,11 @@ class Numbering(NamedTuple):
         for one in (one for entry in self.entries for one in entry["commonest"]):
             counts[one["token"]] = counts.get(one["token"], 0) + one["count"]
         return counts
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it is a set of classes: without rare tokens, nothing suggests that more data brings new ones."""
+        return min(self.counts.values(), default=0) >= _RARE_EXAMPLES
 
     @property
     def is_by_frequency(self) -> bool:
@@ -55,6 +61,7 @@ def compare_ids(field: str, old: Numbering, new: Numbering, is_strict: bool, are
     is_reordered = [token for token in before if token in after] != [token for token in after if token in before]
     fails = (
         is_strict
+        or (are_related and old.is_closed)
         or (is_reordered and are_related and not (old.is_by_frequency and new.is_by_frequency))
         or _has_notable(added, new, old, are_related)
         or _has_notable(removed, old, new, are_related)
