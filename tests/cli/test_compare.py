@@ -225,6 +225,26 @@ def test_files_are_traced_and_followed(tmp_path, compare, capsys):
     assert pq.read_schema(old / "examples.parquet").field("key").type == pa.string()
 
 
+def test_a_scale_that_is_fitted_anew_hides_no_change(tmp_path, compare):
+    fields = [{"column": name, "type": "float", "transform": ["z_score"]} for name in ("price", "refund")]
+    fields += [{"column": "weight", "type": "float", "missing": "mean"}]
+    fields += [{"column": "stock", "type": "int", "missing": {"reserved": -1}}]
+    config = put(
+        tmp_path / "config.json", json.dumps({"main": "s", "tables": {"s": {"file": "s.csv", "fields": fields}}})
+    )
+    outputs = []
+    for seed, factor in ((0, 1), (1, 1), (1, 100)):
+        table = sales(600, seed)
+        rows = zip(table["price"] * factor, table["refund"], table["weight"], [4, 6, ""] * 200, strict=True)
+        lines = ["price,refund,weight,stock", *(",".join(map(str, row)) for row in rows)]
+        source = put(tmp_path / f"{seed}-{factor}/s.csv", "\n".join(lines)).parent
+        outputs.append(tmp_path / f"output-{seed}-{factor}")
+        report = run_job("tables", input=source, config=config, output=outputs[-1], workers=1, split="train=1.0")
+    assert {"count": 400, "missing": 200, "mean": 5}.items() <= report["features"]["stock"]["train"].items()
+    assert compare(outputs[0], outputs[1])["failures"] == set()
+    assert compare(outputs[0], outputs[2])["failures"] == {("distributions", "price")}
+
+
 def without_statistics(folder, copy):
     shutil.copytree(folder, copy)
     manifest, report = read_json(copy, "manifest.json"), read_json(copy, "report.json")

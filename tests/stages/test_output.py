@@ -193,6 +193,17 @@ def test_an_input_that_changes_between_the_passes(build, source, monkeypatch, ch
     )
 
 
+def test_a_resumed_run_has_the_same_statistics_though_a_summary_was_damaged(build, source, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("transforms.stages.publish.reports.merge_shard_summaries", lambda *_: 1 / 0)
+        build("images", source, output=tmp_path / "out", shards=3)
+    [summary] = (tmp_path / "out").rglob("_summary-1")
+    summary.write_bytes(summary.read_bytes().replace(b"1", b"2"))
+    resumed = snapshot(build("images", source, output=tmp_path / "out", shards=3))
+    assert resumed == snapshot(build("images", source, shards=3))
+    assert "examples.parquet" in resumed
+
+
 def test_a_publish_cut_short_at_every_step_is_finished_by_the_rerun(build, source, tmp_path, monkeypatch):
     """The folder is copied before each rename and deletion, which is what a kill at that moment would leave."""
     output = build("images", source, shards=2)

@@ -10,6 +10,7 @@ from ..errors import DataError
 FORMAT_VERSION = 1
 MANIFEST, RUN, REPORT, REJECTS = "manifest.json", "run.json", "report.json", "rejects.jsonl"
 REPORT_PAGE, EXAMPLES = "report.html", "examples.parquet"
+SCALING = "scaling.json"  # what a table job fitted for its numbers
 _FORMAT = "shardwright"
 
 

@@ -7,6 +7,7 @@ from ...errors import UsageError
 
 SECTIONS = ("schema", "counts", "classes", "ids", "distributions", "examples")
 CHANCE = 0.001  # how often two samples of the same data may fail a kind of check
+DEVIATIONS = 3.3  # the same, in standard deviations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,4 +44,4 @@ class Change:
 
 
 def percent(share: float) -> str:
-    return f"{share:.1%}".replace(".0%", "%")
+    return f"{share:.{1 if abs(share) >= 0.001 or not share else 3}%}".replace(".0%", "%")

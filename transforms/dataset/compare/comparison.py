@@ -8,15 +8,16 @@ from typing import Any
 from ...core.schema import Feature
 from ...errors import UsageError
 from ..readers.display import spell_type
+from ..statistics.cells import is_multi_hot
 from ..statistics.remarks import Entry
-from .changes import CHANCE, SECTIONS, Change, Thresholds, percent
+from .changes import CHANCE, DEVIATIONS, SECTIONS, Change, Thresholds, percent
 from .distances import Shares, is_chance
 from .distributions import Judge, pooled_classes
 from .examples import can_list, identity_of, pair_examples
 from .ids import Numbering, compare_ids
 from .profile import Profile
+from .scaling import compare_scales, is_rescaled, without_fill
 
-_DEVIATIONS = 3.3  # how far the sizes of two random halves may be apart, at the rate of CHANCE
 Features = dict[str, dict[str, Entry]]
 
 
@@ -69,7 +70,7 @@ def compare(
     for name in shared if all(features) else ():
         # A class is judged once, above; and a key is only a name.
         if name != "key" and not (all(classes) and name in ("label", "label_id", "label_hot")):
-            changes += judge.feature(old.schema[name], *(list(side[name].values()) for side in features))
+            changes += _values(old, new, features, name, judge)
     if not all(features):
         notes.append("The features were not compared: one data set has neither statistics nor records.")
 
@@ -105,11 +106,22 @@ def _check_names(
                 raise UsageError(f"--{flag} {name}: expected one of these features: {', '.join(known)}")
 
 
+def _values(
+    old: Profile, new: Profile, features: tuple[Features, Features], name: str, judge: Judge
+) -> Iterator[Change]:
+    entries = [list(side[name].values()) for side in features]
+    before, after = old.fitted.get(name, {}), new.fitted.get(name, {})
+    if before != after:
+        if is_rescaled(before) or is_rescaled(after):
+            return compare_scales(name, before, after, (old.total, new.total))
+        entries = list(map(without_fill, entries))
+    return judge.feature(old.schema[name], *entries)
+
+
 def _kind(profile: Profile, feature: Feature) -> tuple[Any, ...]:
     """What a reader relies on. The length of a multi-hot row follows its vocabulary, and is judged with that."""
     tokens = profile.tokens(feature)
-    is_multi_hot = tokens is not None and feature.dtype == "float32" and feature.shape[-1:] == (len(tokens),)
-    shape = (*feature.shape[:-1], "tokens") if is_multi_hot else feature.shape
+    shape = (*feature.shape[:-1], "tokens") if tokens is not None and is_multi_hot(feature, tokens) else feature.shape
     return feature.dtype, shape, feature.content, feature.decoded_dtype, bool(feature.vocabulary)
 
 
@@ -137,7 +149,7 @@ def _counts(old: Profile, new: Profile, thresholds: Thresholds) -> Iterator[Chan
     def is_excessive(before: float, after: float) -> bool:
         is_within = before * (1 - thresholds.max_shrink) <= after <= before * (1 + thresholds.max_growth)
         is_exact = (thresholds.max_shrink if after < before else thresholds.max_growth) == 0
-        return not is_within and (is_exact or abs(after - before) > _DEVIATIONS * math.sqrt(before + after))
+        return not is_within and (is_exact or abs(after - before) > DEVIATIONS * math.sqrt(before + after))
 
     if old.total != new.total:
         yield change("", old.total, new.total, is_excessive(old.total, new.total))

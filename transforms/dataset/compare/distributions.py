@@ -84,7 +84,7 @@ class Judge:
         if is_time and old_low <= new_low and old_top < new_top:
             yield Change("distributions", name, f"{text}; these look like times that move on")
             return
-        shifts = [number_shift(before, after, old_top, sizes, self.chance)]
+        shifts, alarm = [number_shift(before, after, old_top, sizes, self.chance)], ""
         # A feature that is mostly zero hardly shifts as a whole, whatever becomes of its other values.
         rare_old, rare_new = Spread.of(old, with_zeros=False), Spread.of(new, with_zeros=False)
         rare = (min(sizes[0], rare_old.total), min(sizes[1], rare_new.total))
@@ -93,12 +93,13 @@ class Judge:
             far = _FAR_FACTOR * max(-old_low, old_top)
             outside = float(1 - rare_new.share_up_to(far) + rare_new.share_up_to(-far))
             if outside >= _FAR_SHARE and outside * rare[1] >= _FAR_VALUES:
-                text += f"; {percent(outside)} of the values are over {_FAR_FACTOR} times any old one"
-                shifts.append(Shift(1, 0, 0))
-        elif not rare[1] and not is_chance(rare[0], *sizes, self.chance):
-            text += "; every value is now 0"
-            shifts.append(Shift(1, 0, 0))
-        yield from self._judged("distributions", name, max(shifts, key=self._excess), text)
+                alarm = f"{percent(outside)} of the values other than 0 are over {_FAR_FACTOR} times any old one"
+        elif not is_chance(rare[0], *sizes, self.chance):
+            alarm = "every value is now 0" if new_low == new_top == 0 else ""
+        if alarm:
+            yield Change("distributions", name, f"{text}; {alarm}", self.thresholds.max_shift < 1, {"check": "range"})
+        else:
+            yield from self._judged("distributions", name, max(shifts, key=self._excess), text)
 
     def _excess(self, shift: Shift) -> float:
         """Growth may bring later dates, higher ids and new tokens, in proportion to itself."""

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...core.schema import Feature
-from ..manifest import REPORT
+from ..manifest import REPORT, SCALING
 from ..readers.numpy_parsing import NumpyParsing
 from ..readers.records import Damaged, in_chunks
 from ..readers.stored import StoredDataset
@@ -34,10 +34,8 @@ class Profile:
         self.schema, self.counts = self.dataset.schema, self.dataset.counts
         self.total = sum(self.counts.values())
         self.has_records = all(self.dataset.shard_counts.values())
-        try:
-            self.report: dict[str, Any] = json.loads(self.dataset.read_checked(REPORT))
-        except ValueError:
-            raise Damaged(self.dataset.path(REPORT), "it is not JSON") from None
+        self.report = self._read_json(REPORT)
+        self.fitted = self._read_json(SCALING) if SCALING in self.dataset.files else {}
 
     @functools.cached_property
     def vocabularies(self) -> dict[str, list[Any]]:
@@ -79,6 +77,12 @@ class Profile:
         parsing = NumpyParsing(list(features), decode=False, pad=False)
         for payloads in in_chunks(itertools.islice(self.dataset.records(split), limit), _CHUNK_BYTES):
             yield {f.name: _as_column(f, rows) for f, rows in zip(features, parsing.columns(payloads), strict=True)}
+
+    def _read_json(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads(self.dataset.read_checked(name))
+        except ValueError:
+            raise Damaged(self.dataset.path(name), "it is not JSON") from None
 
 
 def _as_column(feature: Feature, rows: Any) -> pa.Array:

@@ -10,8 +10,7 @@ from ..statistics.summary import Summaries
 from .charts import chart_rows
 from .markup import Markup, aside, tag
 
-_FEATURES, _SPLITS, _THUMBNAILS = 100, 4, 8
-_ODD_TITLES = {"blank": "Blank", "tiny": "Tiny", "dark": "Very dark", "elongated": "Far longer than wide"}
+_FEATURES, _SPLITS, _THUMBNAILS = 100, 4, 6
 
 
 def feature_charts(features: Mapping[str, Mapping[str, Entry]]) -> Iterator[Markup]:
@@ -28,10 +27,9 @@ def odd_images(features: Mapping[str, Mapping[str, Entry]], summaries: Mapping[s
         found = {
             split: values for split, some in summaries.items() if isinstance(values := some[name].values, Pictures)
         }
-        for kind, count in odd_counts(by_split).items():
-            drawn = [(split, key, url) for split, values in found.items() for key, url in values.odd[kind] if url]
-            yield tag("h3", f"{_ODD_TITLES[kind]}: {count:,}")
-            yield tag("div", itertools.starmap(_figure, drawn[:_THUMBNAILS]), class_="sheet")
+        if counts := odd_counts(by_split):
+            yield aside(tag("code", name), ": ", ", ".join(f"{count:,} {kind}" for kind, count in counts.items()), ".")
+            yield tag("div", (_figures(kind, found) for kind in counts), class_="sheet")
 
 
 def _chart_table(columns: Sequence[str], features: Mapping[str, Mapping[str, Entry]]) -> Markup:
@@ -40,6 +38,8 @@ def _chart_table(columns: Sequence[str], features: Mapping[str, Mapping[str, Ent
     return tag("div", tag("table", heading, rows, class_="charts"), class_="scroll")
 
 
-def _figure(split: str, key: str, url: str) -> Markup:
-    caption = tag("figcaption", tag("span", key), title=shorten(key, 300))
-    return tag("figure", tag("img", src=url, alt=shorten(key)), tag("small", split), caption)
+def _figures(kind: str, by_split: Mapping[str, Pictures]) -> Iterator[Markup]:
+    drawn = [(split, key, url) for split, pictures in by_split.items() for key, url in pictures.odd[kind] if url]
+    for split, key, url in drawn[:_THUMBNAILS]:
+        caption = tag("figcaption", tag("b", kind), tag("span", key), title=shorten(key, 300))
+        yield tag("figure", tag("img", src=url, alt=shorten(key)), tag("small", split), caption)
