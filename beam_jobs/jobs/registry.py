@@ -10,6 +10,7 @@ JOBS = {
     "tables": ("Tables", "CSV, TSV and Parquet tables, as a config describes them"),
     "movielens": ("MovieLens", "any edition of the MovieLens ratings"),
     "segmentation": ("Segmentation", "images with masks"),
+    "detection": ("Detection", "images with boxes: COCO, Pascal VOC, YOLO or CSV"),
     "pages": ("Pages", "scanned pages, labelled as first or not"),
 }
 

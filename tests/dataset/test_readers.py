@@ -44,13 +44,18 @@ def expected_records(output, schema):
 
 
 def assert_same(record, expected, schema, padded=False):
-    assert set(record) == set(expected)
+    if "boxes" in record:  # it is not stored, but stacked from the four edges
+        edges = [record[f"image/object/bbox/{edge}"] for edge in ("ymin", "xmin", "ymax", "xmax")]
+        assert np.array_equal(np.reshape(record["boxes"], (-1, 4)), np.stack(edges, axis=-1))
+    assert set(record) - {"boxes"} == set(expected)
     for feature in schema:
         value, wanted = record[feature["name"]], expected[feature["name"]]
+        if feature.get("content") == "text" and feature["shape"]:
+            value = [item.encode() if isinstance(item, str) else item for item in value]
         value = np.asarray(value.encode() if isinstance(value, str) else value, wanted.dtype)
         if "pad_to" in feature and (padded is True or (padded is None and len(feature["shape"]) > 1)):
             assert len(value) == feature["pad_to"]
-            assert (value[len(wanted) :] == (-1 if feature["dtype"] == "int64" else 0)).all()
+            assert (value[len(wanted) :] == {"int64": -1, "float32": 0, "bytes": b""}[feature["dtype"]]).all()
             value = value[: len(wanted)]
         assert value.shape == wanted.shape, feature
         if feature.get("content") == "image":  # TensorFlow decodes JPEGs with a quicker, rougher DCT

@@ -9,6 +9,7 @@ import shutil
 
 from tests.support import put, put_images, put_mask
 from tests.support.archives import pack
+from tests.support.boxes import coco_json, put_scene
 
 
 def images(folder):
@@ -61,6 +62,16 @@ def segmentation(folder):
     return {"input": folder, "max_rejects": 1}
 
 
+def detection(folder):
+    for split, count in (("train", 18), ("valid", 6)):
+        boxes = [("cat", 4, 2, 20, 10), ("dog", 10, 5, 41, 20)]
+        scene = {f"{split}/{n}.{'jpg' if n % 2 else 'png'}": boxes[: n % 3] for n in range(count)}
+        put_scene(folder, scene)
+        missing = {"valid/gone.jpg": boxes} if split == "valid" else {}
+        put(folder / split / "_annotations.coco.json", coco_json(scene | missing, ids=(1, 3)))
+    return {"input": folder, "max_rejects": 1}
+
+
 def pages(folder):
     put_images(folder, [f"box{n % 2}/letter{n}.{page:03}.png" for n in range(12) for page in (1, 2, 3)])
     put(folder / "box0/empty.001.png", "")
@@ -89,6 +100,7 @@ CASES = {
     "movielens": movielens,
     "segmentation": segmentation,
     "pages": pages,
+    "detection": detection,
 }
 
 

@@ -24,8 +24,8 @@ def tfds_files(manifest: dict[str, Any], template: str, vocabularies: Mapping[st
         tokens = vocabularies.get(feature.vocabulary or "", ())
         is_class = feature.dtype == "int64" and feature.shape in ((), (None,)) and 0 < len(tokens) <= _MOST_CLASSES
         features[feature.name] = _class_label(feature, len(tokens)) if is_class else _connector(feature)
-        if is_class and re.fullmatch(r"[\w .-]{1,60}", feature.name):
-            files[f"{feature.name}.labels.txt"] = "\n".join([*_class_names(tokens), ""]).encode()
+        if is_class and re.fullmatch(r"[\w ./-]{1,60}", feature.name):
+            files[f"{feature.name.replace('/', '.')}.labels.txt"] = "\n".join([*_class_names(tokens), ""]).encode()
     splits = [
         {
             "name": name,

@@ -7,10 +7,12 @@ from typing import Any
 
 from ... import storage
 from ...core.schema import Feature, Schema
-from ...errors import UsageError
+from ...errors import Unusable, UsageError
 from ...formats.images.formats import format_of
+from ..boxes import IMAGE
 from ..manifest import MANIFEST
 from .display import Vocabularies, aligned, shorten, spell_bytes, spell_type, spell_value, summarize
+from .drawing import boxes_in, with_boxes
 from .foreign import guess_pixels, guess_schema, survey
 from .messages import Values
 from .pixels import array_pixels, is_picture
@@ -56,7 +58,7 @@ class Inspection:
         return lines
 
     def images(self) -> Iterator[tuple[str, bytes]]:
-        """A file name and its bytes, for each picture in the samples."""
+        """A file name and its bytes, for each picture in the samples; and for a copy with its boxes drawn."""
         for split, records in self.samples.items():
             for number, record in enumerate(records):
                 for feature in self.schema:
@@ -64,6 +66,8 @@ class Inspection:
                         stem = f"{split}-{number}-{feature.name[:100]}" + (f"-{place}" if place else "")
                         suffix = (format_of(data) or "bin").lower().replace("jpeg", "jpg")
                         yield re.sub(r"[^\w-]", "_", stem) + f".{suffix}", data
+                        if feature.name == IMAGE and (drawn := _with_boxes(data, record)):
+                            yield re.sub(r"[^\w-]", "_", f"{split}-{number}-boxes") + ".png", drawn
 
     def _pictures(self, feature: Feature, values: Values | None) -> list[bytes]:
         from ...formats.images import png
@@ -100,6 +104,17 @@ def inspect(paths: Sequence[str], samples: int, split: str | None = None, count_
     split = _chosen(split, list(splits))
     title = {"name": name, "job": None, "format_version": None}
     return Inspection(title, splits, guess_schema(studied), {split: found[split].records[:samples]}, {}, notes)
+
+
+def _with_boxes(image: bytes, record: dict[str, Values]) -> bytes | None:
+    from ...formats.images import png
+    from ...formats.images.prepare import open_image
+
+    try:
+        boxes = boxes_in(record)
+        return png.encode(with_boxes(open_image(image).decode(), boxes, named=True)) if boxes else None
+    except Unusable:  # its own bytes are saved all the same
+        return None
 
 
 def _has_our_manifest(folder: str) -> bool:

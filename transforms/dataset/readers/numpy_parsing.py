@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.schema import Feature
 from ...errors import UsageError
+from ..boxes import Boxes
 from .messages import items_of, message_types
 from .padding import PAD_VALUES, is_padded
 from .pixels import decode_image, raw_array
@@ -41,7 +42,13 @@ class NumpyParsing:
         """For each feature, its value in each record."""
         parse = message_types().outline.FromString
         outlines = [parse(payload).features.feature for payload in payloads]
-        return [self._column(f, list(map(operator.itemgetter(f.name), outlines))) for f in self.features]
+
+        def column(feature: Feature) -> Iterable[Any]:
+            if isinstance(feature, Boxes):
+                return map(np.column_stack, zip(*map(column, feature.edges), strict=True))
+            return self._column(feature, list(map(operator.itemgetter(feature.name), outlines)))
+
+        return list(map(column, self.features))
 
     def _column(self, feature: Feature, serialized: list[bytes]) -> Iterable[Any]:
         parse, dtype = message_types().feature.FromString, feature.dtype

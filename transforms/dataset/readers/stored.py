@@ -12,6 +12,7 @@ from ...core.checksums import entry_of
 from ...core.schema import Feature, Schema
 from ...core.settings import is_inside
 from ...errors import DataError, UsageError
+from ..boxes import boxes_feature
 from ..manifest import MANIFEST, listed_files, read_manifest
 from .messages import Values, message_types, stored_values
 from .records import Damaged, read_records, reading
@@ -105,12 +106,13 @@ class StoredDataset:
         return map(stored_values, map(message_types().example.FromString, payloads))
 
     def features(self, names: Iterable[str] | None = None) -> list[Feature]:
-        wanted = [names] if isinstance(names, str) else list(names or (feature.name for feature in self.schema))
+        """Those that a reader gives: the stored ones, and `boxes` where there are any."""
+        known = {feature.name: feature for feature in (*self.schema, boxes_feature(self.schema)) if feature}
+        wanted = [names] if isinstance(names, str) else list(names or known)
         for name in wanted:
-            if name not in self.schema:
-                known = ", ".join(feature.name for feature in self.schema)
-                raise UsageError(f"{self.folder} has no feature {name!r}; it has {known}")
-        return [self.schema[name] for name in wanted]
+            if name not in known:
+                raise UsageError(f"{self.folder} has no feature {name!r}; it has {', '.join(known)}")
+        return [known[name] for name in wanted]
 
     def vocabulary(self, feature: str) -> list[Any]:
         """The tokens that a feature's ids stand for."""

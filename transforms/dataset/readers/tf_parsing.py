@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ...core.schema import Feature
 from ...errors import UsageError
+from ..boxes import BOXES, EDGES, Boxes, stored_features
 from .padding import MASK_PAD, PAD_VALUES, is_padded
 from .pixels import channels_of, is_picture
 
@@ -51,9 +52,9 @@ class Parsing:
     def _tensors(self, records: Any) -> Tensors:
         """For one record, or for a batch."""
         is_batch = records.shape.rank == 1
-        specs = {feature.name: self._spec(feature, is_batch) for feature in self._features}
+        specs = {feature.name: self._spec(feature, is_batch) for feature in stored_features(self._features)}
         tensors = (tf.io.parse_example if is_batch else tf.io.parse_single_example)(records, specs)
-        for feature in self._features:
+        for feature in stored_features(self._features):
             value = tensors[feature.name]
             if feature.is_ragged and len(feature.shape) > 1:
                 value = _in_rows(feature, value)
@@ -64,6 +65,8 @@ class Parsing:
             if isinstance(value, tf.Tensor) and is_batch:
                 value.set_shape([records.shape[0], *value.shape[1:]])
             tensors[feature.name] = value
+        if any(isinstance(feature, Boxes) for feature in self._features):
+            tensors[BOXES] = tf.ragged.map_flat_values(tf.stack, [tensors[name] for name in EDGES], axis=-1)
         return {feature.name: tensors[feature.name] for feature in self._features}
 
     def _spec(self, feature: Feature, is_batch: bool) -> Any:

@@ -5,11 +5,13 @@ from typing import Any
 
 from ...core.schema import Feature
 from ...errors import Unusable
+from ..boxes import CLASS_FIELD, boxes_feature
 from ..readers.display import Vocabularies, shorten, spell_token
+from ..readers.drawing import boxes_in, colour_of
 from ..readers.messages import Values
 from ..readers.stored import StoredDataset
 from .markup import Markup, aside, tag
-from .pictures import colour_of, draw
+from .pictures import draw
 
 _BUDGET = 5_000_000  # in the units of Picture.cost: some tens of milliseconds
 
@@ -24,10 +26,14 @@ def contact_sheet(
 ) -> list[Markup]:
     figures: dict[str, list[Markup]] = {split: [] for split in dataset.counts}
     spent, classes = 0, set[int]()
+    has_boxes = boxes_feature(dataset.schema) is not None
     for split, record in records:
+        boxes = boxes_in(record) if has_boxes else None
         label, key = _label(dataset, record, vocabularies), _text(dataset, record, "key")
         try:
-            picture = draw(image, record[image.name].items[0], record[mask.name].items[0] if mask else None, void)
+            picture = draw(
+                image, record[image.name].items[0], record[mask.name].items[0] if mask else None, void, boxes
+            )
         except Unusable as flaw:  # --no-verify lets such an image through
             shown = aside(f"Does not decode: {flaw}")
         else:
@@ -37,11 +43,13 @@ def contact_sheet(
         figures[split].append(tag("figure", shown, tag("small", split), caption))
         if spent > _BUDGET:
             break
-    sheet = tag("div", figures.values(), class_="sheet masks" if mask else "sheet")
-    return [sheet, _legend(classes, vocabularies.get(mask.vocabulary or "", ()))] if mask else [sheet]
+    sheet = tag("div", figures.values(), class_="sheet masks" if mask or has_boxes else "sheet")
+    if mask:
+        return [sheet, _legend(classes, vocabularies.get(mask.vocabulary or "", ()), "void: not tinted")]
+    return [sheet, _legend(classes, vocabularies.get(CLASS_FIELD, ()))] if has_boxes else [sheet]
 
 
-def _legend(classes: set[int], names: Sequence[Any]) -> Markup:
+def _legend(classes: set[int], names: Sequence[Any], blank: str | None = None) -> Markup:
     entries = (
         tag(
             "li",
@@ -50,7 +58,7 @@ def _legend(classes: set[int], names: Sequence[Any]) -> Markup:
         )
         for class_id in sorted(classes)
     )
-    return tag("ul", entries, tag("li", tag("i"), "void: not tinted"), class_="legend")
+    return tag("ul", entries, blank and tag("li", tag("i"), blank), class_="legend")
 
 
 def _label(dataset: StoredDataset, record: dict[str, Values], vocabularies: Vocabularies) -> str:

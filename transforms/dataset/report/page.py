@@ -9,6 +9,7 @@ from typing import Any
 from ..readers.display import Vocabularies, shorten, spell_bytes, spell_token, spell_type
 from ..readers.stored import StoredDataset
 from ..statistics.summary import Summaries
+from .boxes import box_tables
 from .features import feature_charts, odd_images
 from .markup import Markup, aside, bar, table, tag, whole_page
 from .samples import samples
@@ -29,6 +30,7 @@ def render_report(
         "Splits": _splits(report, dataset),
         "Samples": samples(dataset, vocabularies, report.get("void_id")),
         "Class balance": _balance(report),
+        "Boxes": box_tables(report),
         "Features": feature_charts(report.get("features", {})),
         "Odd images": odd_images(report.get("features", {}), summaries or {}),
         "Rejects": _rejects(report, rejects),

@@ -1,7 +1,7 @@
 """Small pictures of records, as data URLs."""
 
 import base64
-import colorsys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ from ...formats.images import jpeg, png
 from ...formats.images.pixels import resized_nearest, scale_with_pillow, upright
 from ...formats.images.prepare import free_reduction, open_image
 from ...formats.images.sizing import Resize
+from ..readers.drawing import Box, colour_of, with_boxes
 from ..readers.pixels import array_pixels
 
-_THUMBNAIL, _UNDER_MASK = Resize(max_side=200), Resize(max_side=320)
+_THUMBNAIL, _MARKED = Resize(max_side=200), Resize(max_side=320)
 _QUALITY = 80
 _SMALL_FILE_BYTES = 8192
 _MASK_OPACITY = 140  # of 256
@@ -22,19 +23,19 @@ _MASK_OPACITY = 140  # of 256
 class Picture(NamedTuple):
     url: str
     cost: int  # grows with the time that it took, and is the same on every machine
-    classes: frozenset[int] = frozenset()  # the ids that its mask shows
+    classes: frozenset[int] = frozenset()  # the ids that its mask or its boxes show
 
 
-def colour_of(class_id: int) -> tuple[int, int, int]:
-    """Steps of the golden angle keep neighbouring ids far apart in hue."""
-    saturation, value = ((0.85, 0.95), (0.9, 0.65), (0.45, 1.0))[class_id // 4 % 3]
-    red, green, blue = colorsys.hsv_to_rgb((0.58 + class_id * 0.381966) % 1, saturation, value)
-    return round(255 * red), round(255 * green), round(255 * blue)
-
-
-def draw(feature: Feature, data: bytes, mask: bytes | None = None, void: int | None = None) -> Picture:
-    """An image or a raw picture, under its mask if it has one. Raises Unusable."""
-    resize = _UNDER_MASK if mask else _THUMBNAIL
+def draw(
+    feature: Feature,
+    data: bytes,
+    mask: bytes | None = None,
+    void: int | None = None,
+    boxes: Sequence[Box] | None = None,
+) -> Picture:
+    """An image or a raw picture, under its mask or its boxes if it has any. Raises Unusable."""
+    is_marked = bool(mask) or boxes is not None
+    resize = _MARKED if is_marked else _THUMBNAIL
     if feature.content == "array":
         pixels, cost = array_pixels(feature, data), len(data)
         placement = resize.placement(pixels.shape[1], pixels.shape[0])
@@ -42,11 +43,15 @@ def draw(feature: Feature, data: bytes, mask: bytes | None = None, void: int | N
         source = open_image(data)
         is_jpeg, area = isinstance(source, jpeg.Jpeg), source.width * source.height
         placement, cost = resize.placement(*source.upright_size), len(data) + (area // 4 if is_jpeg else area)
-        if not mask and not placement and len(data) <= _SMALL_FILE_BYTES and (is_jpeg or isinstance(source, png.Png)):
+        is_small = not placement and len(data) <= _SMALL_FILE_BYTES
+        if is_small and not is_marked and (is_jpeg or isinstance(source, png.Png)):
             return Picture(_url("jpeg" if is_jpeg else "png", data), cost)
         pixels = upright(source.decode(free_reduction(source, placement) if placement else 1), source.orientation)
     if placement:  # a few thumbnails do not repay the time that OpenCV takes to load
         pixels = scale_with_pillow(pixels, (0, 0, pixels.shape[1], pixels.shape[0]), placement.scaled)
+    if boxes:
+        marked = with_boxes(pixels, boxes, named=False)
+        return Picture(_jpeg_url(marked, "444"), cost, frozenset(box.class_id for box in boxes))
     if mask is None:
         return Picture(_jpeg_url(pixels, "420"), cost)
     ids = np.atleast_3d(open_image(mask).decode())[..., 0]
