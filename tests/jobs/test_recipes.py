@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tests.support import ROOT, read_examples, read_json
 from tests.support.advice import run_flags
+from tests.support.boxes import stored_boxes
 from tests.support.published import PUBLISHED, mask_pixels, write_files
 
 RECIPES = dict(re.findall(r"^### ([^\n]+)\n.*?```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.S | re.M))
@@ -38,5 +39,7 @@ def test_recipe(name, tmp_path, monkeypatch):
         assert own_split == (split or own_split), key
         if isinstance(wanted, str):
             assert example["label"] == [wanted.encode()], key
+        elif "image/encoded" in example:
+            assert stored_boxes(example) == wanted, key
         else:
             assert tf.io.decode_png(example["mask"][0])[..., 0].numpy().tolist() == mask_pixels(wanted).tolist(), key

@@ -1,6 +1,6 @@
 """Miniatures of well-known data sets, by their headings in docs/recipes.md.
 
-Each gives its files, and what the records must say: for each key, its split (None for any) and its label or mask.
+Each gives its files, and what the records must say for each key: its split (None for any) and label, mask or boxes.
 A file is None for a photo, text, or the values that a mask has.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from . import put, put_images
+from .boxes import coco_json, voc_xml
 
 PUBLISHED = {}
 
@@ -317,3 +318,40 @@ def _():
         for n, v in enumerate(videos)
     ]
     return pairs("DAVIS", rows)
+
+
+@published("COCO 2017")
+def _():
+    boxes = {"train": [("cat", 1, 2, 6, 8)], "val": [("dog", 0, 0, 3, 4)]}
+    more = {"test2017/3.jpg": None, "annotations/image_info_test2017.json": coco_json({"3.jpg": []})}
+    for split, own in boxes.items():
+        more[f"annotations/instances_{split}2017.json"] = coco_json({"1.jpg": own}, (17, 18), (12, 8))
+        more[f"annotations/person_keypoints_{split}2017.json"] = coco_json({"1.jpg": []})
+    return under("coco", {f"{split}2017/1.jpg": (split, own) for split, own in boxes.items()}, more)
+
+
+@published("Pascal VOC boxes")
+def _():
+    names = {"train": "2008_000008", "val": "2008_000002"}
+    more = {f"Annotations/{name}.xml": voc_xml([("cat", 1, 2, 12, 8)], (12, 8)) for name in names.values()}
+    more |= {f"ImageSets/{task}/{split}.txt": lines(names[split]) for split in names for task in ("Main", "Action")}
+    more |= {"SegmentationObject/2008_000008.png": [0, 1], "JPEGImages/2012_000003.jpg": None}
+    expected = {f"JPEGImages/{name}.jpg": (split, [("cat", 0, 1, 12, 8)]) for split, name in names.items()}
+    return under("VOCdevkit/VOC2012", expected, more)
+
+
+@published("A YOLO export")
+def _():
+    folders = {"train": "train", "valid": "val", "test": "test"}
+    more = {f"{folder}/labels/a_jpg.rf.0f.txt": "1 0.5 0.5 0.5 0.5" for folder in folders}
+    more["data.yaml"] = lines(*(f"{split}: ../{folder}/images" for folder, split in folders.items()), "names: [a, b]")
+    expected = {f"{folder}/images/a_jpg.rf.0f.jpg": (split, [("b", 3, 2, 9, 6)]) for folder, split in folders.items()}
+    return under("export", expected, more | {"README.roboflow.txt": "Exported"})
+
+
+@published("Global Wheat")
+def _():
+    more = {"train.csv": lines("image_id,width,height,bbox,source", 'b6ab,12,8,"[2.0, 1.0, 5.0, 4.0]",usask_1')}
+    more |= {"test/2fd8.jpg": None, "sample_submission.csv": lines("image_id,PredictionString", "2fd8,1.0 0 0 5 5")}
+    expected = {"train/b6ab.jpg": ("train", [("object", 2, 1, 7, 5)]), "train/00b5.jpg": ("train", [])}
+    return under("global-wheat-detection", expected, more)
