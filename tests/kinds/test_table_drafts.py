@@ -310,3 +310,101 @@ def test_typed_frames_come_back_value_for_value(tmp_path, saver, seed):
         expected[name] = ["nan" if value is None else value for value in table[name].to_pylist()]
     names = (flat(table) if saver == "arrow csv" else table).column_names
     assert (found, bad) == ({name: expected[name] for name in names}, [])
+
+
+def drafted_types(folder):
+    draft = tables.draft_config(str(folder))
+    return [field["type"] for field in draft.config["tables"][draft.config["main"]]["fields"]], " ".join(draft.remarks)
+
+
+@pytest.mark.parametrize(("mark", "gap"), [("\t", "\\N"), ("\t", "soon"), (",", ""), (";", "NA")])
+def test_stray_quotes_do_not_swallow_rows_whose_numbers_are_missing(tmp_path, mark, gap):
+    rows = ["code|title|year", 'a|"Rolling|1999', *[f"b|x|{gap}"] * 3, 'c|Deep"|2001']
+    lines(tmp_path, "films.csv", *(row.replace("|", mark) for row in rows))
+    assert [row["title"] for row in read(tmp_path)[0]] == ['"Rolling', "x", "x", "x", 'Deep"']
+
+
+def test_verses_that_end_in_commas_are_one_cell(tmp_path):
+    lines(tmp_path, "poems.csv", "text,stars", '"Roses are red,', "violets are blue,", 'so are you",4')
+    assert read(tmp_path) == ([{"text": "Roses are red,\nviolets are blue,\nso are you", "stars": 4}], [])
+
+
+def test_json_lists_keep_their_items_beside_single_values(tmp_path):
+    lines(tmp_path, "a.jsonl", '{"tags": ["x", "y"], "n": [1, 2]}', '{"tags": "z", "n": 0}', '{"tags": "", "n": ""}')
+    rows, bad = read(tmp_path)
+    assert [(row["tags"], row["n"]) for row in rows] == [("x\x1fy", [1, 2]), ("z", [0]), ("", [])] and not bad
+    lines(tmp_path, "a.jsonl", '{"tags": ["x", "y"]}', '{"tags": "v|w"}')
+    fields = [{"column": "tags", "type": "embedding", "dict": {"delimiter": "|"}}]
+    rows, _ = read(tmp_path, {"main": "a", "tables": {"a": {"file": "a.jsonl", "fields": fields}}})
+    assert [row["tags"] for row in rows] == ["x|y", "v|w"]
+
+
+def test_ratings_are_the_main_table_beside_a_larger_catalogue(tmp_path):
+    lines(tmp_path, "books.csv", "isbn,title", *(f"0{n}X,{'long title ' * 20}{n}" for n in range(10)))
+    lines(tmp_path, "ratings.csv", "isbn,stars", *(f"0{n % 11}X,{n % 5}" for n in range(60)))
+    config = tables.draft_config(str(tmp_path)).config
+    assert config["main"] == "ratings"
+    assert config["tables"]["ratings"]["join"] == {"books": {"field": "isbn", "how": "left"}}
+
+
+@pytest.mark.parametrize(("key", "reference"), [("id", "shop_id"), ("Shop", "Shop")])
+def test_a_side_table_joins_by_a_column_named_for_it(tmp_path, key, reference):
+    lines(tmp_path, "sales.csv", f"id,{reference},n", *(f"{n},{n % 2 + 1},5" for n in range(9)))
+    lines(tmp_path, "shops.csv", f"{key},town", "1,Ulm", "2,Bonn")
+    assert tables.draft_config(str(tmp_path)).config["tables"]["sales"]["join"] == {"shops": reference}
+    rows, bad = read(tmp_path)
+    assert len(rows) == 9 and not bad
+
+
+@pytest.mark.parametrize("are_folds", [True, False])
+def test_folds_of_the_same_rows_are_not_merged(tmp_path, are_folds):
+    for fold in range(3):
+        rows = {n: f"{n if are_folds else n + 100 * fold}\t7\t1" for n in range(30)}
+        lines(tmp_path, f"u{fold}.base", *(row for n, row in rows.items() if n % 3 != fold))
+        lines(tmp_path, f"u{fold}.test", *(row for n, row in rows.items() if n % 3 == fold))
+    ids = [row["column_0"] for row in read(tmp_path)[0]]
+    assert len(ids) == len(set(ids)) == (30 if are_folds else 90)
+
+
+def test_row_ids_are_kept_as_text(tmp_path):
+    lines(tmp_path, "a.csv", "trip,taxi,n", *(f"t{n:x},c{n % 150},1" for n in range(200)))
+    assert drafted_types(tmp_path)[0] == ["text", "embedding", "int"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["12,5%", "3 %"], [12.5, 3]),
+        (["₹1,23,456.5", "₹1,099"], [123456.5, 1099]),
+        (["4", "#NV", "#¡DIV/0!", "-nan"], [4, -1, -1, -1]),
+        (["1/2/19 8:05", "1/25/19 0:00"], [1546416300, 1548374400]),
+        ([f"{day:02}.02.19" for day in range(1, 20)], [1548979200 + 86400 * day for day in range(19)]),
+        (["12345678901234567890123.0", "12345678901234567890124.0"], None),
+    ],
+)
+def test_more_spellings_of_numbers_and_dates(tmp_path, cells, values):
+    lines(tmp_path, "a.csv", "v;n", *(f"{cell};1" for cell in cells))
+    assert read(tmp_path) == ([{"v": value, "n": 1} for value in values or cells], [])
+
+
+def test_dates_that_may_start_with_the_year_stay_open(tmp_path):
+    lines(tmp_path, "a.csv", "v,n", *(f"{year}-02-{day:02},1" for year in (18, 19) for day in range(1, 29)))
+    assert {reason for _, reason in read(tmp_path)[1]} == {"ambiguous_time"}
+
+
+def test_columns_lined_up_with_spaces_before_a_tab(tmp_path):
+    lines(tmp_path, "auto.data", '18.0   8   130.0\t"ford torino"', '9.0    4   ?    \t"fiat 128"')
+    assert drafted_types(tmp_path)[0] == ["float", "int", "float", "text"]
+
+
+def test_the_draft_says_why_numbers_became_tokens_and_which_codes_merge(tmp_path):
+    lines(tmp_path, "a.csv", "a,b,c", "1.5,1.1,", "2,1.10,", "(3.5),2,")
+    types, remarks = drafted_types(tmp_path)
+    assert types == ["embedding", "float", "embedding"]
+    assert "'(3.5)' among its numbers" in remarks and "both 1.1 and 1.10" in remarks and "no value" in remarks
+
+
+def test_a_file_whose_rows_are_all_bad_names_the_first(tmp_path):
+    lines(tmp_path, "a.csv", '"x","y"', '"1",5.1,"a"', '"2",4.9,"b"')
+    with pytest.raises(DataError, match=r"no usable row\. Line 2"):
+        tables.draft_config(str(tmp_path))

@@ -109,17 +109,32 @@ def has_only(data: bytes, paths: Collection[Path]) -> bool:
     return all(path in paths for path, kind in leaves(schema) if kind != pa.null())
 
 
-def parse_lines(file: TextFile, block: Block, wanted: Mapping[int, Path], numeric: Collection[int] = ()) -> Cells:
-    """Columns of text or of lists of text, exactly as written. Those in `numeric` may come as numbers instead."""
+def parse_lines(
+    file: TextFile,
+    block: Block,
+    wanted: Mapping[int, Path],
+    numeric: Collection[int] = (),
+    delimiters: Mapping[int, str] | None = None,
+) -> Cells:
+    """As `text_columns`, exactly as written. Those in `numeric` may come as numbers instead."""
     data = block.data if block.data.isascii() else file.decode(block.data).encode()
     if (regular := _parse_regular(data, block.line, wanted, numeric)) is not None:
         return regular
     objects, bad_rows = read_objects(data.decode(), block.line)
-    return Cells(np.fromiter(objects, np.int64), text_columns(list(objects.values()), wanted), bad_rows)
+    return Cells(np.fromiter(objects, np.int64), text_columns(list(objects.values()), wanted, delimiters), bad_rows)
 
 
-def text_columns(objects: list[dict[str, Any]], wanted: Mapping[int, Path]) -> dict[int, pa.Array]:
-    return {at: _text_column([value_at(row, path) for row in objects]) for at, path in wanted.items()}
+def text_columns(
+    objects: list[dict[str, Any]], wanted: Mapping[int, Path], delimiters: Mapping[int, str] | None = None
+) -> dict[int, pa.Array]:
+    """Columns of text or of lists of text.
+
+    Where only some rows have a list, the others are split at the column's delimiter. Without one, lists are JSON text.
+    """
+    return {
+        at: _text_column([value_at(row, path) for row in objects], (delimiters or {}).get(at))
+        for at, path in wanted.items()
+    }
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -130,9 +145,13 @@ def value_at(value: Any, path: Path) -> Any:
     return value
 
 
-def _text_column(values: list[Any]) -> pa.Array:
-    """Where only some rows have a list, it is given as its JSON text."""
-    if {type(value) for value in values} - {type(None)} == {list}:
+def _text_column(values: list[Any], delimiter: str | None) -> pa.Array:
+    kinds = {type(value) for value in values} - {type(None)}
+    if delimiter and list in kinds and len(kinds) > 1:
+        texts = (None if type(value) is list else _text(value) for value in values)
+        values = [text.split(delimiter) if text else value or None for value, text in zip(values, texts, strict=True)]
+        kinds = {list}
+    if kinds == {list}:
         return pa.array([value and [_text(item) for item in value] for value in values], pa.list_(pa.string()))
     return pa.array([_text(value) for value in values], pa.string())
 

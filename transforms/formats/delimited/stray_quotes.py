@@ -9,6 +9,7 @@ from .dialect import Dialect, is_value
 from .splitting import scan_rows
 
 _MOSTLY = 0.8  # the swallowed lines may include a bad row
+_GAP = re.compile(r"(?i)|n/?a|nan|null|none|[-?]|\\N|#\S+")
 
 
 def check_no_rows_are_swallowed(path: str, data: bytes, first_line: int, rows: np.ndarray, dialect: Dialect) -> None:
@@ -50,8 +51,13 @@ def _swallowed_lines(text: str, dialect: Dialect) -> int:
     def is_row(line: list[str]) -> bool:
         if len(line) != dialect.width:
             return False
-        if numeric:
-            return any(is_value(line[at].strip()) for at in numeric)
+        numbers = [line[at].strip() for at in numeric]
+        if any(map(is_value, numbers)):
+            return True
+        if numbers and len(line) == 2 and not all(line):  # indented code, or a verse that ends in a comma
+            return False
+        if numbers and delimiter != "\t" and not any(map(_GAP.fullmatch, numbers)):  # text seldom holds tabs
+            return False
         return not (is_prose and any(cell.startswith(" ") for cell in line[1:]))  # as in "Springfield, IL"
 
     return len(lines) - 1 if len(lines) > 1 and sum(map(is_row, lines)) >= _MOSTLY * len(lines) else 0

@@ -13,7 +13,13 @@ from ...errors import Unusable
 
 Faults = dict[int, Unusable]  # by row
 
-_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+_SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!"),  # German
+    *("#VALEUR!", "#NOMBRE!", "#NOM?"),  # French
+    *("#N/D", "#¡DIV/0!", "#¡VALOR!", "#¡REF!", "#¡NUM!", "#VALOR!", "#VALORE!", "#RIF!"),  # Spanish and its kin
+    *("#N/B", "#DEEL/0!", "#WAARDE!", "#VERW!", "#GETAL!"),  # Dutch
+)
 MISSING_MARKS = (
     "",
     "NA",
@@ -22,6 +28,8 @@ MISSING_MARKS = (
     "<NA>",
     "NaN",
     "nan",
+    "-nan",
+    "NAN",
     "NaT",
     "NULL",
     "null",
@@ -39,9 +47,11 @@ _TRUTH = {"true": 1, "false": 0, "yes": 1, "no": 0}
 _SHOWN_IN_FULL = 10**11
 _INFINITY = re.compile(r"[-+]?(?:inf|infinity)", re.IGNORECASE)
 _GROUPING = " '’\xa0\u202f"
+_LAKHS = {".": r"|[1-9]\d?(?:,\d\d)+,\d{3}", ",": ""}  # India's 1,23,456
 _SPELLINGS = {
     mark: re.compile(
-        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other}{_GROUPING}]\d{{3}})+{_LAKHS[mark]})(?:[{mark}]\d*)?"
+        rf"|[{mark}]\d+)"
         r"(?:[eE][-+]?\d{1,3})?",
         re.ASCII,
     )

@@ -35,6 +35,7 @@ class TableFile:
     positions: dict[Column, int] = dataclasses.field(default_factory=dict)  # of the columns that are read
     constants: dict[int, str] = dataclasses.field(default_factory=dict)  # by position: columns from folder names
     numeric: frozenset[int] = frozenset()  # positions whose text is not needed, if the file has them as numbers
+    delimiters: dict[int, str] = dataclasses.field(default_factory=dict)  # by position: of the lists of tokens
     # How the whole table spells its values; see notation.py.
     decimal: str | None = None
     time_formats: dict[str, str | None] = dataclasses.field(default_factory=dict)  # by field
@@ -104,7 +105,9 @@ def open_table_file(table: Table, path: str, encoding: str | None = None) -> Tab
     file = with_columns(file, [column for field in table.fields for column in field.columns], partition_values(path))
     as_text = [field for field in table.fields if field.type not in NUMBER_TYPES or field.regex]
     needs_text = {file.positions[column] for field in as_text for column in field.columns}
-    return dataclasses.replace(file, numeric=frozenset(file.positions.values()) - needs_text)
+    lists = [field for field in as_text if field.tokenizer.type == "split"]
+    delimiters = {file.positions[field.columns[0]]: field.tokenizer.delimiter for field in lists}
+    return dataclasses.replace(file, numeric=frozenset(file.positions.values()) - needs_text, delimiters=delimiters)
 
 
 def partition_values(path: str) -> dict[str, str]:
@@ -187,7 +190,7 @@ def _read_own_cells(spec: FileSpec, file: TableFile, piece: Piece) -> Iterator[C
         return
     paths = {at: file.paths[at] for at in wanted}
     if file.text:
-        yield json_lines.parse_lines(file.text, read_block(file, piece), paths, file.numeric)
+        yield json_lines.parse_lines(file.text, read_block(file, piece), paths, file.numeric, file.delimiters)
     else:
         yield from parquet.read_row_group(file.path, parquet.RowGroup(*piece[:5]), paths)
 

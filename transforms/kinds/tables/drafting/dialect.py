@@ -3,11 +3,12 @@
 import itertools
 import re
 
-from ....formats.delimited.dialect import ONE_COLUMN, Dialect, detect_dialect, is_value
+from ....formats.delimited.dialect import ONE_COLUMN, WHITESPACE, Dialect, detect_dialect, is_value
 from ....formats.delimited.splitting import split_rows
 from ..numbers import MISSING_MARKS
 
 _ONE_VALUE = re.compile(r"-?[\d.]+(,\d+)?|[^\d,;|\t]+(, [^\d,;|\t]+)*")  # 4,5 or Smith, John
+_ALIGNED_NUMBERS = re.compile(r" *[-\d.?]+ {2,}[-\d.?]+\s")  # columns lined up with spaces, even if a tab follows
 
 
 def guess_dialect(head: str, quoted: bool, escaped: bool | None) -> Dialect:
@@ -17,6 +18,10 @@ def guess_dialect(head: str, quoted: bool, escaped: bool | None) -> Dialect:
     name, *below = head.splitlines()[:200] or [""]
     if re.fullmatch(r"[^\W\d]\w*", name) and below and all(map(_ONE_VALUE.fullmatch, below)):
         return detect_dialect(head, delimiter=ONE_COLUMN, header=True, quoted=quoted, escaped=False)
+    if below and all(map(_ALIGNED_NUMBERS.match, [name, *filter(None, below)])) and "\t" in name:
+        aligned = detect_dialect(head, delimiter=WHITESPACE, quoted=quoted, escaped=escaped)
+        rows = itertools.islice(split_rows(aligned.tidied(head, quoted), aligned.delimiter, quoted), 200)
+        delimiter = WHITESPACE if all(len(cells) == aligned.width for _, cells in rows if cells) else delimiter
     dialect = detect_dialect(head, delimiter=delimiter, quoted=quoted, escaped=escaped, spaces=True)
     if dialect.header is None:
         named = detect_dialect(head, delimiter=delimiter, header=True, quoted=quoted, escaped=escaped, spaces=True)

@@ -11,12 +11,12 @@ from ....formats.nested import is_list
 from ..config import Column, Field
 from ..config_fields import feature_name
 from ..number_lists import split_lists
-from ..numbers import EITHER_MARK, fits_mark, shown_marks
-from .sampling import Sample, Sampled
+from ..numbers import EITHER_MARK, fits_mark, show, shown_marks
+from .sampling import LIST_DELIMITER, Sample, Sampled
 from .values import MOSTLY, Values, draft_number, draft_time, is_named_id
 
-_LIST_DELIMITER = "\x1f"
 _FEW_TAGS = 100
+_MANY_ROWS, _NEARLY_ALL = 100, 0.99
 _NUMBER_LIST = r"^[\[{][-+.,\deE\s]*[\]}]$|^(-?\d+\.\d+([eE][-+]?\d+)?,? +){2,}-?\d+\.\d+([eE][-+]?\d+)?$"
 
 
@@ -70,6 +70,14 @@ def draft_fields(
             remarks.append(f"The dates of {column!r} can be read in two ways; give it a `format`, such as '%d/%m/%Y'.")
         if field.pop("is_serial", False):
             remarks.append(f"{column!r} may hold a spreadsheet's day numbers. To get times, save it as dates.")
+        if "%y" in field.get("format", ""):
+            remarks.append(f"{column!r} has years of two digits, which are read as 1969 to 2068.")
+        if twins := field.pop("twins", None):
+            remarks.append(
+                f"{column!r} has both {twins}, which are one number. If they are codes, make it an embedding."
+            )
+        if field["type"] == "embedding" and "dict" not in field and (doubt := _doubt_about_tokens(sampled.cells)):
+            remarks.append(f"{column!r} is read as tokens, {doubt}.")
         fields.append(place | field)
     _make_names_unique(fields)
     return fields
@@ -79,12 +87,32 @@ def field_name(field: dict[str, Any]) -> str:
     return field.get("name") or field["column"]
 
 
+def keep_unique_tokens(sample: Sample, fields: list[dict[str, Any]]) -> None:
+    """Makes text of the main table's row ids. With a vocabulary, all those outside `train` would get the unknown id."""
+    for field, (cells, _) in zip(fields, sample.columns.values(), strict=True):
+        if field["type"] == "embedding" and "dict" not in field:
+            counts = pc.value_counts(cells.filter(pc.not_equal(cells, ""))).field("counts").to_numpy()
+            if len(counts) >= max(_MANY_ROWS, _NEARLY_ALL * counts.sum()):
+                field["type"] = "text"
+
+
+def _doubt_about_tokens(cells: pa.Array) -> str | None:
+    values = Values.of(cells)
+    if not len(values.distinct):
+        return "since the sample has no value to tell its type by"
+    is_number = values.without_currency()[0].like(r"^[-+]?[\d.,]*\d$")
+    if values.share(is_number) > 0.5 and is_number.false_count:
+        odd = values.distinct.filter(pc.invert(is_number))[0].as_py()
+        return f"since it has cells such as {show(odd)} among its numbers"
+    return None
+
+
 def _draft_field(column: Column, sampled: Sampled, decimal: str, may_lack: bool, keeps_spaces: bool) -> dict[str, Any]:
     cells, stored_as = sampled
     if is_list(cells.type):
         return _draft_list(column, cells, stored_as, may_lack) or {
             "type": "embedding",
-            "dict": {"delimiter": _LIST_DELIMITER},
+            "dict": {"delimiter": LIST_DELIMITER},
         }
     values = Values.of(cells)
     if field := _draft_value(column, values, stored_as, decimal if stored_as == pa.string() else ".", may_lack):

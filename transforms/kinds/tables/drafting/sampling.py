@@ -23,6 +23,7 @@ from ..sources import Piece, TableFile, cut, open_format, partition_values, read
 from .dialect import guess_dialect
 
 _T = TypeVar("_T")
+LIST_DELIMITER = "\x1f"  # for the items of a JSON or Parquet list, which do not hold it
 _PIECE_BYTES = 2 << 20
 _MOST_JSON_COLUMNS = 10_000
 
@@ -45,6 +46,11 @@ class Sample:
     unreadable: dict[Column, str] = dataclasses.field(default_factory=dict)  # why, for the other columns
     remarks: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def row_bytes(self) -> float:
+        """About how long a row is."""
+        return sum(cells.nbytes / len(cells) for cells, _ in self.columns.values())
+
 
 def sample_file(folder: str, name: str, encoding: str | None, budget: int) -> Sample:
     """Takes about `budget` bytes."""
@@ -61,6 +67,8 @@ def sample_file(folder: str, name: str, encoding: str | None, budget: int) -> Sa
         file = dataclasses.replace(file, positions={at: at for at in range(len(file.paths))})
         _, parts = _read(FileSpec(()), file, budget, sample)
     if not (rows := sum(len(part.lines) for part in parts)):
+        if bad := next((row for part in parts for row in part.bad_rows), None):
+            raise DataError(f"{file.path} has no usable row. Line {bad.line}: {bad.detail}")
         return sample
     keys = [name_key(title) for title in file.header or ()]
     uses, exact_uses = Counter(keys), Counter(file.header or ())
@@ -158,7 +166,9 @@ def _read_json(file: TableFile, text: TextFile, budget: int, sample: Sample) -> 
         objects.extend(json_lines.read_objects("\n".join(rows.split("\n")[::step]))[0].values())
     sample.settings["type"], sample.is_whole = "jsonl", is_all and step == 1
     wanted = dict(enumerate(json_lines.object_paths(objects)))
-    cells = Cells(np.arange(len(objects)), json_lines.text_columns(objects, wanted), [])
+    cells = Cells(
+        np.arange(len(objects)), json_lines.text_columns(objects, wanted, dict.fromkeys(wanted, LIST_DELIMITER)), []
+    )
     return dataclasses.replace(file, paths=tuple(wanted.values())), [cells]
 
 

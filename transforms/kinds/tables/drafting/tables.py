@@ -7,21 +7,18 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ....core.split_spec import TRAIN, is_split_name
+from ....core.split_spec import is_split_name
 from ....errors import DataError
-from ....formats.delimited.dialect import name_key
 from ...layouts.split_names import splits_named
 from ..config import Column
 from ..config_fields import feature_name
 from ..given import given_splits, split_hints, stem
-from ..numbers import to_integers
 from ..table_set import matches
-from .fields import draft_decimal, draft_fields, field_name
+from .fields import draft_decimal, draft_fields, field_name, keep_unique_tokens
 from .files import Found, describe_others, find_files, is_surely_a_table, shortest_names
+from .relations import choose_main, column_keys, find_join, other_folds
 from .sampling import Sample, Sampled, joined, sample_file
-from .values import is_named_id
 
 _FILE_BYTES, _ALL_BYTES, _LEAST_BYTES = 32 << 20, 256 << 20, 64 << 10  # to sample
 
@@ -31,27 +28,19 @@ class Draft(NamedTuple):
     remarks: list[str]  # what is left out and why, and the guesses that need a look
 
 
-class _Join(NamedTuple):
-    field: str  # of the main table
-    key: Column  # of the side table
-    is_left: bool
-
-
 def draft_config(place: str, encoding: str | None = None) -> Draft:
     """`place` is a table's file, or a folder of them."""
     found = find_files(place)
     left_out, remarks = describe_others(found.others), list[str]()
     samples, empty = _sample_all(found, encoding, left_out)
     tables = sorted(_group(samples, left_out), key=lambda table: -sum(found.sizes[name] for name in table.files))
-    main = tables[0]
-    if _hints(main) and TRAIN not in _hints(main):  # a test file may well be the largest
-        main = next((table for table in tables if TRAIN in _hints(table)), main)
+    main = choose_main(tables, found.sizes)
     everything = {*found.sizes, *found.others} - empty
 
     main_name = _table_name(main.files, found.folder)
     drafted, joins = {main_name: _describe(main, everything, encoding, remarks, is_main=True)}, {}
     for side in (table for table in tables if table is not main):
-        join = _find_join(main, drafted[main_name]["fields"], side)
+        join = find_join(main, drafted[main_name]["fields"], side)
         if isinstance(join, str):
             left_out |= dict.fromkeys(side.files, join)
             continue
@@ -59,12 +48,13 @@ def draft_config(place: str, encoding: str | None = None) -> Draft:
         name += f"_{len(drafted)}" * (name in drafted)
         drafted[name] = _describe(side, everything, encoding, remarks, may_lack=join.key if join.is_left else None)
         key = next(field for field in drafted[name]["fields"] if field.get("column") == join.key)
-        key["type"] = "id" if key["type"] == "id" else "text"
+        key["type"] = "id" if key["type"] in ("id", "int") else "text"
         drafted[name]["key"] = field_name(key)
         joins[name] = {"field": join.field, "how": "left"} if join.is_left else join.field
-        remarks += [
-            f"Some rows refer to no row of {name!r}; a left join keeps them, with missing values."
-        ] * join.is_left
+        if join.is_left:
+            refer = "refer" if side.is_whole else "may refer"
+            remarks.append(f"Some rows {refer} to no row of {name!r}; a left join keeps them, with missing values.")
+    keep_unique_tokens(main, drafted[main_name]["fields"])
     if joins:
         drafted[main_name]["join"] = joins
     names = [name for table in drafted.values() for name in _file_names(table["file"])]
@@ -102,16 +92,6 @@ def _sample_all(found: Found, encoding: str | None, left_out: dict[str, str]) ->
     return samples, empty
 
 
-def _column_keys(sample: Sample) -> dict[Column, Column]:
-    """The columns, by names in which letter case and spaces do not count, unless only those tell two apart."""
-    keys = {name_key(column) if isinstance(column, str) else column: column for column in sample.columns}
-    return keys if len(keys) == len(sample.columns) else {column: column for column in sample.columns}
-
-
-def _hints(table: Sample) -> set[str]:
-    return {split for name in table.files for split in split_hints(name)}
-
-
 def _group(samples: list[Sample], left_out: dict[str, str]) -> list[Sample]:
     """Files with the same columns become one table. Without a header, their names must be alike too."""
     named_for_splits = given_splits([sample.files[0] for sample in samples])
@@ -126,7 +106,7 @@ def _group(samples: list[Sample], left_out: dict[str, str]) -> list[Sample]:
         if name in named_for_splits:
             family = re.sub(r"[^\W_]+", lambda word: "" if splits_named([word[0]]) else word[0], family)
         is_plain = sample.settings.get("header", True) or name in named_for_splits
-        key: object = frozenset(_column_keys(sample)), None if is_plain else family
+        key: object = frozenset(column_keys(sample)), None if is_plain else family
         first = firsts.setdefault(family, sample)
         if sample.settings["type"] != "jsonl" and name not in named_for_splits and re.search(r"=.*/|(^|/)part-", name):
             _check_same_columns(first, sample)
@@ -140,14 +120,17 @@ def _group(samples: list[Sample], left_out: dict[str, str]) -> list[Sample]:
         else:
             kept, why = [name for name in names if "/" not in name] or names, "it is in a subfolder, and may be a copy"
         left_out |= dict.fromkeys(sorted(set(names) - set(kept)), why)
+        if given:
+            folds = other_folds([twin for twin in twins if twin.files[0] in given], given)
+            left_out |= dict.fromkeys(folds, "it is another fold of the same rows")
         tables.append(_merged([twin for twin in twins if twin.files[0] not in left_out]))
     return tables
 
 
 def _check_same_columns(one: Sample, other: Sample) -> None:
     for having, lacking in ((one, other), (other, one)):
-        for key, column in _column_keys(having).items():
-            if key not in _column_keys(lacking):
+        for key, column in column_keys(having).items():
+            if key not in column_keys(lacking):
                 raise DataError(
                     f"{having.files[0]} and {lacking.files[0]} are parts of one table, but only the first has the "
                     f"column {column!r}. Draft from the second, and give the folder as the config's `name`."
@@ -164,7 +147,7 @@ def _merged(twins: list[Sample]) -> Sample:
             table.remarks.append(
                 f"The files of {table.files[0]!r} differ in their `{name}`, so the draft leaves it open."
             )
-    keyed = [_column_keys(twin) for twin in twins]
+    keyed = [column_keys(twin) for twin in twins]
     gap = Sampled(pa.array([""]), pa.null())
     for key, column in {key: column for own in reversed(keyed) for key, column in own.items()}.items():
         parts = [twin.columns[own[key]] if key in own else gap for twin, own in zip(twins, keyed, strict=True)]
@@ -219,40 +202,3 @@ def _describe(
     decimal = "." if kind == "jsonl" and decimal else decimal
     file = {key: value for key, value in (file | {"decimal": decimal}).items() if value is not None}
     return {"file": file, "fields": draft_fields(table, decimal, remarks, may_lack)}
-
-
-def _find_join(main: Sample, fields: list[dict[str, Any]], side: Sample) -> _Join | str:
-    """How the side table joins the main one, or why it does not."""
-    own, others = _column_keys(side).keys(), _column_keys(main).keys()
-    if _hints(main) and _hints(side) and not _hints(main) & _hints(side):
-        return "it is named for another split, but its columns differ from the main table's"
-    why = "no key joins it to the main table"
-    by_name = {name_key(field["column"]): field for field in fields if "column" in field}
-    for key in draft_fields(side, ".", []):
-        field = by_name.get(name_key(key["column"])) if "column" in key else None
-        if not field or not _kind_of_key(key) or _kind_of_key(key) != _kind_of_key(field) or "missing" in key:
-            continue
-        keys, references = _keys(side, key), _keys(main, field)
-        if len(pc.unique(keys)) < len(keys):
-            continue
-        if not (joining := pc.is_in(references, keys.drop_null()).true_count):
-            why = f"its rows share no {key['column']!r} with the main table's"
-        elif own <= others:  # such as a sample submission, whose ids start again from 0
-            why = "it has no column that the main table lacks"
-        else:
-            is_left = "missing" in field or (side.is_whole and joining < len(references))
-            return _Join(field_name(field), key["column"], is_left)
-    return why
-
-
-def _kind_of_key(field: dict[str, Any]) -> str | None:
-    if "list" in field or "dict" in field:
-        return None
-    if field["type"] == "id" or (field["type"] == "int" and is_named_id(field["column"])):
-        return "number"
-    return "text" if field["type"] == "embedding" else None
-
-
-def _keys(table: Sample, field: dict[str, Any]) -> pa.Array:
-    cells = pc.utf8_trim_whitespace(table.columns[field["column"]].cells)
-    return to_integers(cells, None, {}) if _kind_of_key(field) == "number" else cells

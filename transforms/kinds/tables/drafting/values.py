@@ -57,7 +57,8 @@ class Values(NamedTuple):
         return Values(self.distinct.filter(chosen), self.counts[np.asarray(chosen)], self.has_gaps)
 
     def without_currency(self) -> tuple["Values", str | None]:
-        sign = detect_currency(self.distinct)
+        """A percent sign counts as one if all have it. Otherwise 0.5 might stand for 50%."""
+        sign = "%" if self.share(self.like(r"\d\s*%$")) == 1 else detect_currency(self.distinct)
         return (self._replace(distinct=without_currency(self.distinct, sign)) if sign else self), sign
 
 
@@ -75,6 +76,7 @@ def draft_time(values: Values, stored_as: pa.DataType) -> dict[str, Any] | None:
         return None
     dates = values.distinct.filter(is_date)
     layout = detect_layout(dates[:: 1 + len(dates) // 20_000].to_pylist())
+    layout = layout or _short_year_layout(dates)
     faults: Faults = {}
     seconds = to_seconds(tried := dates[:: 1 + len(dates) // _TRIED_DATES], layout, None, faults)
     reasons = [fault.reason for fault in faults.values()]
@@ -84,8 +86,21 @@ def draft_time(values: Values, stored_as: pa.DataType) -> dict[str, Any] | None:
     return field | {"is_signed": (pc.min(seconds).as_py() or 0) < 0}
 
 
+def _short_year_layout(dates: pa.Array) -> str | None:
+    """For 1/25/19 and 25.01.19. A first number is the day and not the year if it varies far more than the last."""
+    parts = pc.extract_regex(dates, r"^(?P<first>\d\d?)(?P<mark>[-./])(?P<second>\d\d?)[-./](?P<year>\d\d)(?:$| )")
+    if parts.null_count:
+        return None
+    first, second, year = (np.unique(parts.field(name).cast(pa.int64())) for name in ("first", "second", "year"))
+    if second.max() <= 12 and len(first) < 2 * len(year) + 12:
+        return None
+    in_full = pc.replace_substring_regex(dates, r"^(\d+\D\d+\D)", r"\120")
+    layout = detect_layout(in_full[:: 1 + len(dates) // 20_000].to_pylist())
+    return layout and layout.replace("%Y", "%y")
+
+
 def draft_number(name: str, values: Values, stored_as: pa.DataType, decimal: str) -> dict[str, Any] | None:
-    """Beside the field's keys, `is_signed` says that a value is negative, and `is_serial` that they may be dates."""
+    """Beside the field's keys: `is_signed` if a value is negative, `is_serial` if they may be dates, and `twins`."""
     is_float = pa.types.is_floating(stored_as)
     if not len(values.distinct):
         return {"type": "float"} if is_float else {"type": "int"} if pa.types.is_integer(stored_as) else None
@@ -102,13 +117,25 @@ def draft_number(name: str, values: Values, stored_as: pa.DataType, decimal: str
     is_plain = not is_float and not values.like(f"[{decimal}eEnN]").true_count
     if is_plain and (has_codes or to_integers(values.only(values.like(r"\d{19}")).distinct, None, {}).null_count):
         return None
+    if values.share(values.like(rf"^\d{{20,}}[{decimal}]0+$")) > 0.5:  # ids too long for 64 bits
+        return None
     numbers = np.asarray(
         to_doubles(values.distinct, decimal, {}).fill_null(0.5)
     )  # one that is unclear may be a fraction
     field = _number_type(name, values, numbers, is_plain, stored_as in (pa.float16(), pa.float32()))
+    if field["type"] == "float" and not is_float and (twins := _twins(values)):
+        field["twins"] = twins
     if re.search(r"(?i)date|day|time|when", name) and 20_000 <= numbers.min() <= numbers.max() <= 60_000:
         field["is_serial"] = True
     return field | ({"currency": sign} if sign else {}) | {"is_signed": bool((numbers < 0).any())}
+
+
+def _twins(values: Values) -> str | None:
+    """Two cells such as 1.1 and 1.10, which are one number, but two versions or codes."""
+    is_padded = np.asarray(values.like(r"^\d+\.\d*[1-9]0+$"))
+    shortened = pc.utf8_rtrim(padded := values.distinct.filter(is_padded), "0")
+    at = pc.index(pc.is_in(shortened, values.distinct), True).as_py()
+    return f"{shortened[at].as_py()} and {padded[at].as_py()}" if at >= 0 else None
 
 
 def _number_type(name: str, values: Values, numbers: np.ndarray, is_plain: bool, is_float32: bool) -> dict[str, Any]:
