@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.support.tables import k_core
 from transforms.core.batch import INLINE
+from transforms.kinds.tables.features.keys import integer_keys
 from transforms.stages import k_core as stage
 
 
@@ -34,3 +36,10 @@ def test_a_long_cascade_needs_one_more_reading():
     square = pd.DataFrame({"user": [-1, -1, -2, -2], "item": [-1, -2, -1, -2]})
     kept, reads = core_of(pd.concat([chain, square], ignore_index=True), {"user": 2, "item": 2})
     assert (kept.to_numpy().tolist(), reads) == (square.to_numpy().tolist(), 1)
+
+
+def test_texts_have_equal_keys_only_if_they_are_equal():
+    random = np.random.default_rng(0)
+    texts = ["".join(random.choice(["a", "é", "\x01"], random.integers(9))).replace("\x01", "\0") for _ in range(4000)]
+    keys = np.concatenate([integer_keys(pa.array(texts)[start : start + 2000]) for start in (0, 2000)]).tolist()
+    assert len(set(zip(texts, keys, strict=True))) == len(set(texts)) == len(set(keys))

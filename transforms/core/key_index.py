@@ -43,7 +43,7 @@ class KeyIndex:
         if self._dense is not None:
             slots = (self._numbers(values) - self._least).view(np.uint64)
             found = self._dense.take(np.minimum(slots, len(self._dense) - 1, out=slots).view(np.int64))
-        elif self._sorted is not None:
+        elif self._sorted is not None and len(self._keys) > len(values):
             numbers = self._numbers(values)
             order = np.argsort(numbers)  # searching in order spares most cache misses
             found = np.empty(len(values), np.int32)

@@ -41,13 +41,14 @@ class Encoded:
 
 @dataclasses.dataclass(frozen=True)
 class Packed:
-    """A column of numbers that `pack_numbers` has encoded. The bytes of several rows can be joined into one list."""
+    """A column of lists whose numbers `pack_numbers` has encoded. The statistics see only their lengths."""
 
     rows: pa.BinaryArray
+    lengths: np.ndarray
 
 
 def pack_numbers(column: pa.Array) -> pa.BinaryArray:
-    """The bytes of each row's number, or list of numbers."""
+    """The bytes of each row's number, or list of numbers. Those of several rows can be joined into one list."""
     is_list = pa.types.is_list(column.type)
     is_float = pa.types.is_floating(column.type.value_type if is_list else column.type)
     return _encode_values(Feature("numbers", "float32" if is_float else "int64", (None,) * is_list), column)

@@ -1,7 +1,7 @@
 """The k-core: the rows that remain once every rare key has lost its rows, again and again until none is rare.
 
-A pipeline cannot loop, and no worker may hold all rows. So all workers count each key, and then count again without
-the rare keys' rows while they pick out the rows of the keys that are at risk. One worker peels those few rows in
+A pipeline cannot loop, and no worker may hold all rows. So all workers count each key. Then they count the rows that
+fall with the rare keys, and pick out the rows of the keys that are at risk. One worker peels those few rows in
 memory, however many rounds that takes. That ends it, unless a key that seemed safe has become rare. Then that worker
 repeats the survey by itself, reading one batch at a time.
 """
@@ -34,7 +34,11 @@ class Core:
     at_risk: Sequence[np.ndarray]
     is_final: bool
     rows: int  # that remain, once it is final
-    found: int  # all rows
+    totals: Sequence[tuple[np.ndarray, np.ndarray]]  # for each column: all keys, and their counts in all rows
+
+    @property
+    def found(self) -> int:
+        return int(self.totals[0][1].sum())
 
     @functools.cached_property
     def _indexes(self) -> list[KeyIndex]:
@@ -46,10 +50,10 @@ class Core:
 
 
 class Survey(NamedTuple):
-    """Of the rows that a Core leaves."""
+    """What a Core does to some rows."""
 
-    counts: list[list[Batch]]  # for each column: tables of `key` and `count`
-    at_risk: list[Batch]  # the keys of the rows that have a key at risk
+    counts: list[list[Batch]]  # for each column: `key` and `count` in the rows that fall, or without a Core in all
+    at_risk: list[Batch]  # the keys of the other rows that have a key at risk
 
     @staticmethod
     def of(rows: Keys, core: Core | None, spool: Spool) -> "Survey":
@@ -57,10 +61,12 @@ class Survey(NamedTuple):
         if core:
             places = core.positions(rows)
             alive = (places >= 0).all(0)
-            rows = [keys[alive] for keys in rows]
-            chosen = np.any([risks[own[alive]] for risks, own in zip(core.at_risk, places, strict=True)], 0)
+            chosen = alive & np.any(
+                [np.append(risks, False)[own] for risks, own in zip(core.at_risk, places, strict=True)], 0
+            )
             at_risk = [spool.batch(pa.table({str(at): keys[chosen] for at, keys in enumerate(rows)}))]
-        counts = [pa.table(list(np.unique(keys, return_counts=True)), ["key", "count"]) for keys in rows]
+            rows = [keys[~alive] for keys in rows]
+        counts = [pa.table(list(_tally(keys, np.ones(len(keys), np.int64))), ["key", "count"]) for keys in rows]
         return Survey([[batch] for batch in spool.batches(counts)], at_risk)
 
     @staticmethod
@@ -149,8 +155,11 @@ def settle(core: Core, least: Sequence[int], read: Callable[[], Iterable[Keys]],
 
 def peel(survey: Survey, least: Sequence[int], earlier: Core | None) -> Core:
     """Drops all the rows that it can from those in hand, and chooses the keys to watch in the next survey."""
-    keys, counts = zip(*map(_totals, survey.counts), strict=True)
-    found = earlier.found if earlier else int(counts[0].sum())
+    surveyed = list(map(_totals, survey.counts))
+    totals = earlier.totals if earlier else surveyed
+    keys, counts = tuple(own for own, _ in totals), [own.copy() for _, own in totals]
+    for own_keys, own, (fallen, lost) in zip(keys, counts, surveyed, strict=True) if earlier else ():
+        own[np.searchsorted(own_keys, fallen)] -= lost
     if survey.at_risk:
         rows = gather(survey.at_risk).columns
         _drop_rare([np.searchsorted(own, held.to_numpy()) for own, held in zip(keys, rows, strict=True)], counts, least)
@@ -162,7 +171,7 @@ def peel(survey: Survey, least: Sequence[int], earlier: Core | None) -> Core:
         chosen[order[own[order].cumsum() <= _HELD_ROWS // len(least)]] = True
         at_risk.append(chosen if earlier else chosen & (own // _RISK_FACTOR <= needed))
     keys = tuple(own[kept] for own, kept in zip(keys, alive, strict=True))
-    return Core(keys, at_risk, is_final, int(counts[0].sum()), found)
+    return Core(keys, at_risk, is_final, int(counts[0].sum()), totals)
 
 
 def _drop_rare(places: Keys, counts: Sequence[np.ndarray], least: Sequence[int]) -> None:
@@ -187,7 +196,16 @@ def _drop_rare(places: Keys, counts: Sequence[np.ndarray], least: Sequence[int])
 
 def _totals(batches: Sequence[Batch]) -> tuple[np.ndarray, np.ndarray]:
     table = gather(batches)
-    order = np.argsort(numbers(table, "key"))
-    keys = numbers(table, "key")[order]
-    starts = np.flatnonzero(run_starts(keys))
-    return keys[starts], np.add.reduceat(numbers(table, "count")[order], starts)
+    return _tally(numbers(table, "key"), numbers(table, "count"))
+
+
+def _tally(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order, and the sum of each one's counts."""
+    if not len(keys):
+        return keys, counts
+    if int(keys.max()) - (least := int(keys.min())) < 4 * len(keys):
+        sums = np.bincount(keys - least, counts)
+        return (present := np.flatnonzero(sums)) + least, sums[present].astype(np.int64)
+    order = np.argsort(keys)
+    starts = np.flatnonzero(run_starts(keys[order]))
+    return keys[order[starts]], np.add.reduceat(counts[order], starts)

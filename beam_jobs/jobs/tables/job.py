@@ -135,7 +135,7 @@ class RowJob(Job[RowOptionsT]):
         for lists in UserLists.of(self.config, train, seed, self.options.ties == "file"):
             examples |= AddUserLists(lists, run.context, contents, run.kept["seen"], spool)
         if self.config.written[0].sample:
-            examples |= "Sample" >> Each(
+            examples |= "ThinTrain" >> Each(
                 lambda batch, tables: [with_sample(batch, tables.value, train, seed, spool)],
                 beam.pvalue.AsSingleton(run.context),
             )

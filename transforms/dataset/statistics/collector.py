@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ...columns import SOURCE
 from ...core.schema import Feature, Schema
-from ..example import Columns, Encoded, as_arrow, offsets_of
+from ..example import Columns, Encoded, Packed, as_arrow, offsets_of
 from ..readers.pixels import is_picture
 from .cells import Cells, cells_of, holds_ids, joined
 from .numbers import Numbers, tally
@@ -108,6 +108,9 @@ class _FeatureCollector:
         feature = self.feature
         if feature.content in ("image", "mask") and isinstance(column, list) and not feature.shape:
             self._lengths.append(np.fromiter(map(len, column), np.int64, len(column)))  # spares a copy of them
+            return
+        if isinstance(column, Packed):
+            self._lengths.append(column.lengths)
             return
         cells = cells_of(feature, column, self._tokens)
         if self._is_sampled or (feature.dtype == "bytes" and feature.content != "text"):

@@ -72,7 +72,7 @@ def describe(
         missing_values={
             field.name: field.missing
             for field in config.features
-            if field.missing_is_reserved and isinstance(field.missing, int | float)
+            if field.missing_is_reserved and isinstance(field.missing, int | float) and field.name not in scales
         },
         encoder=Encoder(table_set, by_field, counted.ranges, scales, weights),
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...columns import one_array
+from ...columns import numbers, one_array
 from ...core.schema import DType, Feature, Schema
 from ...dataset.example import Encoded, Packed, encode_features
 from ...stages.fit.vocabulary import Vocabulary
@@ -68,7 +68,9 @@ class Encoder:
                 columns |= self._columns(of_key, pa.table({side.table.key[0]: rows[side.table.joined_on]}))
         done = {name for ready in self._ready_sides.values() for name in ready.names}
         columns |= self._columns([field for field in table.features if field.name not in done], rows)
-        columns |= {one.name: Packed(one_array(rows[one.name])) for one in table.user_lists}
+        columns |= {
+            one.name: Packed(one_array(rows[one.name]), numbers(rows, one.lengths_column)) for one in table.user_lists
+        }
         columns |= {table.sample.weight: rows[table.sample.weight]} if table.sample else {}
         if len(self.table_set.config.written) == 1:
             return columns

@@ -25,6 +25,7 @@ from .table_set import TableSet
 _JSON_BULK = 14  # JSON repeats its keys in every row, so it takes more bytes to make a batch worth its calls
 WHERE = "left_out_by_where"  # a count in the Ledger
 SET_ASIDE = "_set_aside"  # a column and a count: such rows are passed on for negatives to avoid, and are no examples
+_FILTERED_BULK = 6  # so does a table of which `where` may keep few rows
 _TASK = pa.schema(
     {
         "key": pa.binary(),
@@ -58,7 +59,9 @@ def cut_tasks(group: Mapping[int, int], table_set: TableSet, pieces: int | None 
         for index, piece in enumerate(_pinned_pieces(table, file, stamp, pieces)):
             task = {"key": b"%d:%d" % (number, index), SOURCE: source, "size": piece.length, "stamp": stamp}
             tasks.append(task | {"entry": number, "is_first": number == index == 0, **piece._asdict()})
-            if (size := size + piece.length // (_JSON_BULK if file.is_json else 1)) >= BLOCK_BYTES // 2:
+            if (size := size + piece.length // (_JSON_BULK if file.is_json else 1)) >= BLOCK_BYTES // 2 * (
+                _FILTERED_BULK if table.where else 1
+            ):
                 yield pa.Table.from_pylist(tasks, _TASK)
                 tasks, size = [], 0
     if tasks:
@@ -109,13 +112,13 @@ def _scan(
 
 def _with_core_columns(values: pa.Table, table: Table, table_set: TableSet, split_by: Mapping[str, str]) -> pa.Table:
     identity = table.key or [field.name for field in table.read_fields]
-    added: dict[str, Any] = {CONTENT: combine(*(value_bits(values[name]) for name in identity))}
+    added: dict[str, Any] = {CONTENT: combine(*(_bits(values[name]) for name in identity))}
     if table_set.config.main is None:
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))
     for column, name in split_by.items():
         field = table_set.column(values, name)
-        added[column] = field if column in (TIME, TIE) else combine(value_bits(field))
+        added[column] = field if column in (TIME, TIE) else combine(_bits(field))
     if TIME in split_by and table_set.has_column(values, nanos := nanos_column(split_by[TIME])):
         added[NANOS] = table_set.column(values, nanos)
     for name, array in added.items():
@@ -132,7 +135,7 @@ def _without_spent_nanos(values: pa.Table, times: set[str], history_times: set[s
     return values
 
 
-def value_bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def _bits(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Integers that are equal where the values are."""
     if column.type == pa.string():
         return hash_column(column)

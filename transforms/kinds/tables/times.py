@@ -53,6 +53,8 @@ def to_nanos(cells: pa.Array, layout: str | None, unit: str | None) -> pa.Array:
         nanos = map_distinct(without_missing(cells), pa.int32(), lambda text: _formatted_nanos(text, layout), {})
         return nanos.fill_null(0)
     per_second = UNITS[unit or "s"]
+    if per_second == 1 and cells.type == pa.string() and _is_all_digits(cells):
+        return pa.repeat(pa.scalar(0, pa.int32()), len(cells))
     if (whole := cells if cells.type == pa.int64() else plain_integers(cells)) is not None:
         return pa.array((whole.fill_null(0).to_numpy() % per_second * (_SECOND // per_second)).astype(np.int32))
     cells = without_missing(cells)
@@ -61,6 +63,11 @@ def to_nanos(cells: pa.Array, layout: str | None, unit: str | None) -> pa.Array:
     numbers = pc.if_else(pc.match_substring_regex(cells, r"^-?\d[\d.,\s]*([eE]\+?\d+)?$"), cells, None)
     of_numbers = map_distinct(numbers, pa.int64(), lambda text: _number_nanos(text, per_second), {})
     return pc.coalesce(of_clocks, of_numbers, 0).cast(pa.int32())
+
+
+def _is_all_digits(cells: pa.Array) -> bool:
+    text = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+    return bool(text.min(initial=ord("0")) >= ord("0") and text.max(initial=ord("9")) <= ord("9"))
 
 
 def detect_layout(cells: Iterable[str]) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....columns import run_starts
-from ....dataset.example import offsets_of
+from ....dataset.example import Packed, offsets_of
 
 
 class Timeline(NamedTuple):
@@ -57,12 +57,12 @@ class Histories(NamedTuple):
             runs.append(timeline.order[visible])
         return Histories(values.take(np.concatenate(runs)), starts, ends)
 
-    def packed(self, rows: np.ndarray | slice) -> pa.BinaryArray:
-        """The bytes of those rows' histories."""
+    def packed(self, rows: np.ndarray) -> Packed:
+        """The histories of those rows."""
         offsets = offsets_of(self.values)
-        starts, ends = offsets[self.starts[rows]], offsets[self.ends[rows]]
+        starts, ends = self.starts[rows], self.ends[rows]
         # Offsets that jump back and forth make every other value a history, which `take` copies in one piece.
-        bounds = np.append(np.stack([starts, ends], 1), offsets[-1:])
+        bounds = np.append(np.stack([offsets[starts], offsets[ends]], 1), offsets[-1:])
         data = self.values.buffers()[2] or pa.py_buffer(b"")
         spans = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), data])
-        return spans.take(np.arange(0, len(spans), 2))
+        return Packed(spans.take(np.arange(0, len(spans), 2)), ends - starts)

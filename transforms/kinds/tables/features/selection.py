@@ -18,9 +18,10 @@ from ....scan import Scanned
 from ....stages.k_core import Core, KeepKCore
 from ....stages.rejects import Ledger
 from ..config import Config
-from ..scanning import SET_ASIDE, WHERE, value_bits
+from ..scanning import SET_ASIDE, WHERE
 from ..table_set import TableSet
 from .derived import values_of
+from .keys import integer_keys
 
 _K_CORE = "left_out_by_k_core"
 
@@ -48,7 +49,7 @@ def keep_k_core(
     names, least = zip(*config.written[0].k_core, strict=True)
 
     def keys(rows: pa.Table, parcel: Parcel[TableSet]) -> list[np.ndarray]:
-        return [value_bits(parcel.value.column(rows, name)).view(np.int64) for name in names]
+        return [integer_keys(parcel.value.column(rows, name)) for name in names]
 
     def account(core: Parcel[Core], ledgers: list[Ledger]) -> list[Ledger]:
         fallen = core.value.found - core.value.rows

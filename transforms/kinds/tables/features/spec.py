@@ -36,3 +36,7 @@ class UserList:
     time: str | None = None  # for a history: the field that orders it
     where: Term | None = None  # for a history: the rows that it may hold
     by_popularity: bool = False  # for negatives
+
+    @property
+    def lengths_column(self) -> str:
+        return f"{self.name} lengths"

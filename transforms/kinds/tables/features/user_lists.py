@@ -1,6 +1,7 @@
 """Adds histories and negatives to the rows, after one shuffle by user."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 
 import apache_beam as beam
@@ -12,15 +13,15 @@ from ....columns import ID, REPEATED, SPLIT_INPUTS, numbers, one_array, optional
 from ....core.batch import Batch, Parcel, Spool, concat
 from ....core.contents import Contents
 from ....core.regroup import Each, Keyed, Merge, Regroup
-from ....dataset.example import pack_numbers
+from ....dataset.example import Packed, pack_numbers
 from ....hashing import mix, ranks
 from ..config import Config
 from ..records import Encoder
 from ..rows import nanos_column
-from ..scanning import value_bits
 from ..table_set import TableSet
 from .derived import values_of
 from .history import Histories, Timeline
+from .keys import integer_keys
 from .negatives import Unseen
 from .partitions import PARTITION_ROWS, Partitions, UserSample, last_before_each
 from .selection import is_in_split, row_seeds
@@ -55,7 +56,7 @@ class UserLists:
             yield UserLists(by, time, histories, negatives, train, seed, ties_by_file)
 
     def users(self, rows: pa.Table, table_set: TableSet) -> np.ndarray:
-        return mix(value_bits(table_set.column(rows, self.by)))
+        return mix(integer_keys(table_set.column(rows, self.by)))
 
     def times(self, rows: pa.Table, table_set: TableSet) -> np.ndarray:
         return table_set.column(rows, self.time).to_numpy() if self.time else numbers(rows, ID).view(np.int64)
@@ -92,7 +93,7 @@ class UserLists:
             return
         all_users = table_set.column(rows, self.by).dictionary_encode().indices.to_numpy()
         everything, rows, users = rows, rows if is_row.all() else rows.filter(is_row), all_users[is_row]
-        makers: dict[str, Callable[[np.ndarray], pa.BinaryArray]] = {}
+        makers: dict[UserList, Callable[[np.ndarray], Packed]] = {}
         if self.histories:
             times, nanos = self.times(rows, table_set), self._nanos(rows, table_set)
             timeline, is_train = (
@@ -101,11 +102,11 @@ class UserLists:
             )
             for one in self.histories:
                 values, counts = pack_numbers(items(one, rows)), self._counts(one, rows, table_set)
-                makers[one.name] = Histories.of(timeline, values, one.length, counts, is_train).packed
+                makers[one] = Histories.of(timeline, values, one.length, counts, is_train).packed
         for one in self.negatives:
             unseen = Unseen(encoder.item_weights[one.name], all_users, items(one, everything).to_numpy())
             seeds = ranks(row_seeds(rows, table_set.config), self.seed, f"negatives:{one.name}")
-            makers[one.name] = _drawing(unseen, users, seeds, one.length)
+            makers[one] = functools.partial(_drawn, unseen, users, seeds, one.length)
 
         own = np.flatnonzero(np.asarray(optional(rows, _BORROWED, pa.bool_()).is_null()))
         rows = rows.drop_columns([_BORROWED] if _BORROWED in rows.column_names else [])
@@ -115,8 +116,10 @@ class UserLists:
         for start in range(0, len(own), step):
             chosen = own[start : start + step]
             part = rows.slice(start, step) if len(own) == len(rows) else rows.take(chosen)
-            for name, make in makers.items():
-                part = part.append_column(name, make(chosen))
+            for one, make in makers.items():
+                lists = make(chosen)
+                lengths = lists.lengths.astype(np.min_scalar_type(one.length))
+                part = with_column(with_column(part, one.name, lists.rows), one.lengths_column, lengths)
             yield part
 
     def _nanos(self, rows: pa.Table, table_set: TableSet) -> np.ndarray:
@@ -194,10 +197,9 @@ class AddUserLists(beam.PTransform):
         return examples | by_user | "Add" >> Each(add, table_set, self._contents, partitions, seen)
 
 
-def _drawing(
-    unseen: Unseen, users: np.ndarray, seeds: np.ndarray, count: int
-) -> Callable[[np.ndarray], pa.BinaryArray]:
-    return lambda rows: pack_numbers(unseen.draw(users[rows], seeds[rows], count))
+def _drawn(unseen: Unseen, users: np.ndarray, seeds: np.ndarray, count: int, rows: np.ndarray) -> Packed:
+    lists = unseen.draw(users[rows], seeds[rows], count)
+    return Packed(pack_numbers(lists), lists.value_lengths().to_numpy())
 
 
 def _distinct(tables: list[pa.Table]) -> pa.Table:
