@@ -9,6 +9,7 @@
   tft     tf.Transform vocabularies over the joined rows (movielens)
   arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens, jsonl, parquet)
   unzip   `unzip`, then every core writes records with the small tfrecord package, without TensorFlow (zipped-*)
+  polars  Polars filters and sorts, and tfx_bsl encodes on every core (history); it needs `pip install polars`
 
 WORKLOAD is a name from workloads.py. `photos256` resizes `photos` to 256x256 JPEGs of quality 90.
 `captchas+decode` and `photos+decode` also decode each file to prove that it is whole.
@@ -373,9 +374,40 @@ def after_unzip(style, workload, root, out):
     run_all([multiprocessing.Process(target=write_without_tensorflow, args=shard) for shard in shards])
 
 
+def in_polars(style, workload, root, out):
+    import polars as pl
+    import pyarrow as pa
+    from tfx_bsl.coders import example_coder
+
+    names = ["user", "a", "movie", "b", "rating", "c", "time"]
+    rows = pl.read_csv(f"{root}/ratings.dat", separator=":", has_header=False, new_columns=names)
+    rows, count = rows.select(names[::2]).filter(pl.col("rating") >= 4), 0
+    while count != len(rows):
+        count, rows = len(rows), rows.filter(pl.len().over("user") >= 5, pl.len().over("movie") >= 5)
+    rows = rows.sort("user", "time").with_columns(pl.col("user", "movie").rank("dense").cast(pl.Int64))
+    lengths = rows.select(pl.int_range(pl.len()).over("user").clip(0, 20)).to_series().to_numpy()
+    own = {name: rows[name].to_numpy() for name in rows.columns}
+    order, back = np.random.default_rng(0).permutation(len(rows)), np.arange(20, 0, -1)
+
+    def write(worker):
+        with tf().io.TFRecordWriter(f"{out}/part-{worker}") as writer:
+            for start in range(worker * 20_000, len(order), CORES * 20_000):
+                picked = order[start : start + 20_000]
+                single = np.arange(len(picked) + 1, dtype=np.int32)
+                batch = {name: pa.ListArray.from_arrays(single, column[picked]) for name, column in own.items()}
+                earlier = own["movie"][(picked[:, None] - back)[back <= lengths[picked, None]]]
+                offsets = np.r_[0, lengths[picked].cumsum()].astype(np.int32)
+                batch["history"] = pa.ListArray.from_arrays(offsets, earlier)
+                for record in example_coder.RecordBatchToExamples(pa.record_batch(batch)):
+                    writer.write(record)
+
+    tf()
+    run_all([multiprocessing.Process(target=write, args=(worker,)) for worker in range(CORES)])
+
+
 if __name__ == "__main__":
     style, workload, root, out = sys.argv[1:]
     os.makedirs(out)
     runs = dict(script=in_processes, pool=in_processes, beam=in_beam, tfds=in_tfds, tft=in_tft, arrow=in_arrow)
-    runs["unzip"] = after_unzip
+    runs |= dict(unzip=after_unzip, polars=in_polars)
     runs[style](style, workload, root.rstrip("/"), out)

@@ -12,7 +12,7 @@ from .measure import ROOT
 
 OUTPUT = "{output}"  # in a command: a folder that does not exist yet
 OURS, FLOOR = "shardwright", "floor"
-STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", "unzip", FLOOR)
+STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", "unzip", "polars", FLOOR)
 _LIST_FILES = "import os, sys; [os.stat(f'{d}/{n}') for d, _, names in os.walk(sys.argv[1]) for n in names]"
 
 
@@ -46,6 +46,7 @@ WORKLOADS = {
     "webpages": Workload("webpages", "webpages", 3, ("pool", "script", "beam")),
     "movielens1m": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft"), 0.1),
     "movielens": Workload("movielens", "movielens", 2.5, ("arrow", "pool", "script", "beam", "tft")),
+    "history": Workload("history", "tables", 2, ("polars",)),
     "jsonl": Workload("jsonl", "tables", 2, ("arrow",)),
     "parquet": Workload("parquet", "tables", 2, ("arrow",)),
 }

@@ -104,6 +104,21 @@ def movielens(rng, out, scale):
             ratings.write("".join(f"{user}::{m}::{r}::{t}\n" for m, r, t in rows))
 
 
+def history(rng, out, scale):
+    """The same ratings, and a config that keeps the 5-core of those of 4 and more, each with its last 20 movies."""
+    movielens(rng, out, scale)
+    fields = [
+        {"name": "user", "pos": 0, "type": "id", "index": "user_index"},
+        {"name": "movie", "pos": 1, "type": "id", "index": "movie_index"},
+        {"name": "rating", "pos": 2, "type": "int"},
+        {"name": "time", "pos": 3, "type": "timestamp", "unit": "s"},
+        {"name": "history", "type": "history", "of": "movie_index", "by": "user", "length": 20},
+    ]
+    ratings = {"file": {"name": "ratings.dat", "delimiter": "::"}, "fields": fields}
+    ratings |= {"where": "rating >= 4", "k_core": {"user": 5, "movie": 5}}
+    (out / "config.json").write_text(json.dumps({"main": "ratings", "tables": {"ratings": ratings}}))
+
+
 def webpages(rng, out, scale):
     """12,500 pages in 5 categories, each linking to up to 8 others."""
     shutil.copyfile(DATA / "glove.6B.50d.txt", out / "vectors.txt")
@@ -185,7 +200,7 @@ def parquet(rng, out, scale):
 
 
 if __name__ == "__main__":
-    builders = {f.__name__: f for f in (captchas, photos, pages, camvid, movielens, webpages, jsonl, parquet)}
+    builders = {f.__name__: f for f in (captchas, photos, pages, camvid, movielens, history, webpages, jsonl, parquet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=builders)
     parser.add_argument("folder", type=Path)

@@ -47,3 +47,10 @@ def test_the_recommender_learns_planted_tastes(build, tmp_path):
 def test_the_recommender_beats_the_mean_on_real_ratings(build, real_data):
     error, guessing = figures_from("train_recommender.py", build("movielens", real_data / "ml-latest-small"))
     assert error < 0.9 * guessing
+
+
+@pytest.mark.real_data
+def test_the_next_movie_model_beats_popularity(build, real_data):
+    options = {"k_core": 5, "history": 20, "split": "test=last:1", "ties": "file"}
+    hits, popular = figures_from("train_next_movie.py", build("movielens", real_data / "ml-latest-small", **options))
+    assert hits > 1.5 * popular

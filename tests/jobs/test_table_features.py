@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import put, read_examples, read_json, read_rejects, run_job, shard_bytes
+from tests.support import ROOT, cli, put, read_examples, read_json, read_rejects, run_job, shard_bytes
 from tests.support.tables import decoded, k_core, one_table, put_config, vocabulary
 from transforms.errors import UsageError
 from transforms.formats.delimited import blocks
@@ -99,6 +99,8 @@ def test_every_feature_equals_pandas(tmp_path, monkeypatch, seed, options):
     left_out = {"where": len(everything) - len(passing), "k_core": len(passing) - len(wanted)}
     assert read_json(output, "report.json")["left_out"] == left_out
     assert len(found) == (350 if seed == 2 else len(wanted))
+    lengths = read_json(output, "report.json")["features"]["history"]["train"]["lengths"]
+    assert lengths["mean"] == pytest.approx(found.history[found.split == "train"].str.len().mean())
     items, users = vocabulary(output, "item_index"), vocabulary(output, "user")
     assert items == [None, *sorted(set(map(str, wanted.item)))]
 
@@ -147,6 +149,14 @@ def test_sample_thins_train_alone_and_changes_no_other_value(build, tmp_path):
     assert report["left_out"] == {"sample": len(whole) - len(found)} == {"sample": report["inputs"]["left_out"]}
 
 
+@pytest.mark.slow
+def test_a_preview_shows_every_feature(tmp_path):
+    config, _ = put_shop(tmp_path / "shop", 0, sample={"keep": 0.9})
+    result = cli("tables", "--config", config, "--output", tmp_path / "out", "--preview", 40)
+    assert result.returncode == 0, result.stderr
+    assert all(name in result.stdout for name in ("history", "negatives", "weight"))
+
+
 def test_rows_without_a_value_are_rejects_unless_left_out(build, tmp_path):
     put(tmp_path / "in/rows.csv", "a,b\n6,3\n1,0\n2,0\n3,2\n-4,1\n")
     fields = [
@@ -191,3 +201,27 @@ def test_the_presets_on_real_ratings(build, real_data):
     assert (len(core), *distinct) == (90_274, 610, 3_650)
     report = read_json(build("movielens", real_data / "ml-latest-small", min_rating=4), "report.json")
     assert (report["inputs"]["written"], report["left_out"]) == (48_580, {"where": 52_256})
+
+
+@pytest.mark.real_data
+def test_the_census_recipe(build, real_data):
+    output = build("tables", real_data / "adult", config=ROOT / "docs/examples/census.yaml")
+    assert round(read_json(output, "scaling.json")["age"]["mean"], 4) == 38.5816
+    ages = np.array([row["age"] for row in read_examples(output, "train")])
+    assert (len(ages), ages.mean(), ages.std()) == pytest.approx((32_561, 0, 1), abs=1e-6)
+    assert vocabulary(output, "income") == ["<=50K", ">50K"]
+
+
+@pytest.mark.slow
+def test_the_criteo_recipe(build, tmp_path):
+    random = np.random.default_rng(0)
+    counts = pd.DataFrame(random.integers(-3, 900, (2000, 13))).astype("Int64").mask(random.random((2000, 13)) < 0.2)
+    tokens = pd.DataFrame(random.choice(["", "68fd1e64", "80e26c9b"], (2000, 26)))
+    log = pd.concat([pd.Series(random.integers(0, 2, 2000)), counts, tokens], axis=1)
+    put(tmp_path / "log/day_0", log.to_csv(sep="\t", header=False, index=False))
+    output = build("tables", tmp_path / "log", config=ROOT / "docs/examples/criteo.yaml", split="train=1.0")
+    third = counts[2].astype(float)
+    assert read_json(output, "scaling.json")["I3"]["mean"] == pytest.approx(
+        np.log1p(third.fillna(third.mean()).clip(0)).mean()
+    )
+    assert sum(row["weight"][0] for row in read_examples(output)) == pytest.approx(2000, rel=0.15)

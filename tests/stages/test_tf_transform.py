@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.jobs.test_movielens import put_edition
@@ -163,3 +164,82 @@ def test_a_preprocessing_fn_between_read_and_write(build, tmp_path):
         assert scores == pytest.approx([(row["rating"][0] - train.mean()) / train.std() for row in before], abs=1e-5)
         assert after == [{name: row[name] for name in after[0]} for row in before]
     assert (tmp_path / "out/transform/transform_fn/saved_model.pb").is_file()
+
+
+Z_SCORES = """
+import json, os, sys, tempfile, apache_beam as beam
+import tensorflow as tf, tensorflow_transform as tft, tensorflow_transform.beam as tft_beam
+metadata = tft.DatasetMetadata.from_feature_spec({"x": tf.io.FixedLenFeature([], tf.float32)})
+with tempfile.TemporaryDirectory() as folder, tft_beam.Context(folder), beam.Pipeline("FnApiRunner") as pipeline:
+    transform = tft_beam.AnalyzeAndTransformDataset(lambda inputs: {"z": tft.scale_to_z_score(inputs["x"])})
+    (rows, _), _ = (pipeline | beam.Create([{"x": x} for x in json.load(sys.stdin)]), metadata) | transform
+    rows | beam.combiners.ToList() | beam.Map(lambda rows: print(json.dumps(sorted(float(row["z"]) for row in rows))))
+sys.stdout.flush()
+os._exit(0)  # after its own analyzers, tf.Transform can crash while Python shuts down
+"""
+
+
+@pytest.mark.slow
+def test_z_scores_agree_with_tf_transforms(build, tmp_path):
+    values = np.random.default_rng(0).lognormal(3, 1, 500).astype(np.float32).tolist()
+    put(tmp_path / "in/rows.csv", "x\n" + "".join(f"{value}\n" for value in values))
+    config = put_config(tmp_path / "in", one_table([{"name": "x", "type": "float", "transform": "z_score"}]))
+    ours = sorted(
+        row["x"][0] for row in read_examples(build("tables", tmp_path / "in", config=config, split="train=1.0"))
+    )
+    np.testing.assert_allclose(ours, json.loads(python("-c", Z_SCORES, input=json.dumps(values))), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_the_export_derives_scales_and_maps_histories(tmp_path):
+    random, size = np.random.default_rng(0), 200
+    texts = ["The CAT, the İstanbul!", "ΟΔΟΣ e\u0301 ẞ", "", "—", "a b c d e f"]
+    rows = pd.DataFrame(
+        {
+            "row": range(size),
+            "user": random.integers(0, 9, size),
+            "item": random.integers(0, 40, size),
+            "x": np.where(random.random(size) < 0.2, np.nan, random.integers(0, 99, size) / 10),
+            "time": np.sort(random.choice(10**10, size, replace=False)) - 10**9,
+            "text": random.choice(texts, size),
+        }
+    )
+    put(tmp_path / "rows.csv", rows.to_csv(index=False))
+    words = {"type": "words", "lower": True, "max_length": 3, "vocabulary": "words"}
+    fields = [
+        {"name": "row", "type": "int"},
+        {"name": "user", "type": "id"},
+        {"name": "item", "type": "id", "index": {"name": "item_index", "min_count": 4}},
+        {"name": "x", "type": "float", "missing": "mean", "transform": [{"clip": [1, 9]}, "log1p", "z_score"]},
+        {"name": "time", "type": "timestamp", "unit": "s"},
+        {"name": "text", "type": "embedding", "dict": words},
+        {"name": "hot", "column": "text", "type": "one_hot_dense", "dict": words},
+        {"name": "bucket", "type": "float", "expr": "x", "missing": "nan", "transform": {"quantiles": 4}},
+        {"name": "date", "type": "int", "expr": "year(time) * 10000 + month(time) * 100 + day(time)"},
+        {"name": "weekday", "type": "embedding", "expr": "weekday(time)"},
+        {"name": "test", "type": "int", "expr": "x <= 0.3 or user in [1, 2] and 'cat' in text or text == '—'"},
+        {"name": "sevenths", "type": "int", "expr": "floor(row / 49) + item // user", "missing": -1},
+        {
+            "name": "ratio",
+            "type": "float",
+            "expr": "max(x, 2) % user if not missing(x) else 1",
+            "missing": 0,
+            "transform": "min_max",
+        },
+        {"name": "history", "type": "history", "of": "item_index", "by": "user", "length": 4},
+        {"name": "values", "type": "history", "of": "x", "by": "user", "length": 2},
+        {"name": "negatives", "type": "negatives", "of": "item_index", "by": "user", "count": 2},
+    ]
+    config, output = put_config(tmp_path, one_table(fields, sample={"keep": 1})), tmp_path / "out"
+    result = cli(
+        "tables", "--config", config, "--output", output, "--split=test=since:2200-01-01", "--export-transform"
+    )
+    assert result.returncode == 0, result.stderr
+
+    raw, items = rows.to_dict("list"), read_json(output, "vocab/item_index.json")
+    earlier = [rows[: row.row].query(f"user == {row.user}") for row in rows.itertuples()]
+    drawn = {row["row"][0]: [int(items[at]) for at in row["negatives"]] for row in read_examples(output)}
+    raw |= {"history": [own.item.tolist() for own in earlier], "values": [own.x.tolist() for own in earlier]}
+    check_served(
+        output, raw | {"hot": raw["text"], "negatives": [drawn[row] for row in range(size)]}, lambda row: row["row"]
+    )
