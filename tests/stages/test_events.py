@@ -1,5 +1,7 @@
 """Equal examples that are separate events, and the free text that makes them copies instead."""
 
+import functools
+import operator
 from collections import Counter
 
 import apache_beam as beam
@@ -108,6 +110,43 @@ def test_what_is_free_text(text, others, is_prose, expected):
     contents = mix(hash_column(cells) + (np.arange(20_000) % others).astype(np.uint64))
     first, second = (TextCounts.of(cells[a:b], contents[a:b], is_prose) for a, b in ((0, 900), (900, None)))
     assert (first | second).is_free_text == expected
+
+
+def _sites(name, views, click_rate):
+    random = np.random.default_rng(1)
+    return [(name.format(n), random.random() < click_rate) for n, count in enumerate(views) for _ in range(count)]
+
+
+_LONG_TAIL = [max(1, 2000 // rank) for rank in range(1, 6001)]
+_SOME_TWICE = [2] * 600 + [1] * 5000
+_STOCK_PHRASES = [(f"thank you{'!' * n}", sender % 3 == 0) for n in range(20) for sender in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        (_sites("Daily Sun {}", [100] * 200, 0.002), False),
+        (_sites("Daily Sun {}", _LONG_TAIL, 0.2), False),
+        (_sites("Daily Sun {}", [4] * 5000, 0.2), False),
+        (_sites("Front page of the Daily Sun {}", _LONG_TAIL, 0.2), False),
+        (_sites("https://example.org/products/{}", _LONG_TAIL, 0), False),
+        (_sites("https://example.org/products/{}", [4] * 5000, 0.2), False),
+        (_sites("https://example.org/products/{}", _SOME_TWICE, 0), True),
+        (_sites("GATTACAGATTACAGATTACA{}", _SOME_TWICE, 0), True),
+        (_sites("three people have rated remark {}", [3] * 5000, 0.3), True),
+        (_sites("see you at {}", _SOME_TWICE, 0.02) + _STOCK_PHRASES, True),
+        (_sites("see you at {}", _LONG_TAIL, 0), True),
+    ],
+)
+def test_a_log_is_told_from_copied_texts_in_any_order_and_batching(rows, expected):
+    cells, labels = map(pa.array, zip(*rows, strict=True))
+    contents = mix(hash_column(cells) + np.asarray(labels).astype(np.uint64))
+    whole = TextCounts.of(cells, contents, False)
+    parts = np.array_split(np.random.default_rng(2).permutation(len(rows)), [0, 3, 900])
+    merged = functools.reduce(operator.or_, (TextCounts.of(cells.take(at), contents[at], False) for at in parts))
+    assert whole.is_free_text == merged.is_free_text == expected
+    order = np.argsort(whole.texts.hashes)
+    assert all(np.array_equal(one[order], other) for one, other in zip(whole.texts, merged.texts, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Tells copies from events. Equal rows are copies if they hold free text, and otherwise separate events.
 
-A column holds free text if it is made of words, and its texts are their rows' own. A page title or a browser's name
+A column holds free text if it is made of texts, and those are their rows' own. A page title or a browser's name
 in a log is made of words too, but a few such texts serve many different rows: it is a category.
 """
 
@@ -18,21 +18,76 @@ from ...core.batch import INLINE, Batch, Rows, Spool, as_table
 from ...core.regroup import Each, Merge
 from ...hashing import hash_column
 
-# Two words, or a few letters of a script that is written without spaces.
-_WORDS = r"(?s)\pL.*\s+\S|\S\s+.*\pL|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+# Two words, a few letters of a script that is written without spaces, or one long run such as a URL or a gene.
+_TEXT = rf"(?s)\pL.*\s+\S|\S\s+.*\pL|{_UNSPACED}{{4}}|\pL{{2}}\S{{18}}"
+_WORD = rf"{_UNSPACED}{{2}}|\s+\S"  # matches once for each word after the first
 _LEAST_WORDY = 0.25  # of the cells that are not empty
 _FEW_COPIES = 5  # rows for each text, on average
 _LEAST_TEXTS, _LEAST_OWN = 5, 0.8  # distinct texts: in all, and for each distinct row
+_SENTENCE_WORDS = 5
+_LOG_SHARE_OF_NAMES, _LOG_SHARE_OF_SENTENCES = 0.1, 0.5
 _SKETCH_SIZE = 4096
 Candidate = tuple[str, pa.Array, bool]
 
 
-class TextCounts(NamedTuple):
-    """Of one column. `texts` and `contents` are the smallest distinct hashes, which tell how many there are."""
+class TextSample(NamedTuple):
+    """The texts with the smallest hashes, so the same ones however the rows are ordered or batched.
 
+    Of the rows that hold a text, it follows two: those with the lowest and the highest `_content`.
+    """
+
+    hashes: np.ndarray
+    words: np.ndarray
+    rows: np.ndarray
+    lowest: np.ndarray
+    lowest_rows: np.ndarray
+    highest: np.ndarray
+    highest_rows: np.ndarray
+
+    @staticmethod
+    def of(texts: pa.Array, codes: np.ndarray, contents: np.ndarray) -> "TextSample":
+        """`texts` are distinct. Each row has an index into them in `codes`."""
+        hashes = hash_column(texts)
+        sampled = np.flatnonzero(hashes <= _sketch(hashes).max(initial=0))
+        places = np.full(len(texts), -1)
+        places[sampled] = np.arange(len(sampled))
+        places = places[codes]
+        places, contents = places[places >= 0], contents[places >= 0]
+        words = 1 + np.asarray(pc.count_substring_regex(texts.take(sampled), _WORD))
+        ones = np.ones(len(places))
+        return TextSample(hashes[sampled], words, *_by_text(len(sampled), places, ones, contents, ones, contents, ones))
+
+    def __or__(self, other: "TextSample") -> "TextSample":
+        hashes, words, *tallies = map(np.concatenate, zip(self, other, strict=True))
+        hashes, first, places = np.unique(hashes, return_index=True, return_inverse=True)
+        columns = (hashes, words[first], *_by_text(len(hashes), places, *tallies))
+        return TextSample(*(column[:_SKETCH_SIZE] for column in columns))
+
+    @property
+    def is_of_a_log(self) -> bool:
+        """Whether many texts have equal rows and differing ones too, as a site has with its views and its clicks."""
+        are_sentences = self.words.mean() >= _SENTENCE_WORDS
+        least = _LOG_SHARE_OF_SENTENCES if are_sentences else _LOG_SHARE_OF_NAMES
+        is_repeated = np.maximum(self.lowest_rows, self.highest_rows) > (_FEW_COPIES if are_sentences else 1)
+        is_shared = is_repeated & (self.lowest != self.highest)
+        is_common = is_shared.sum() >= max(_LEAST_TEXTS, least * is_repeated.sum())
+        return bool(is_common and self.rows[is_shared].sum() >= least * self.rows.sum())
+
+    @property
+    def is_of_identifiers(self) -> bool:
+        """Whether the texts are unbroken, and too often repeated for copies, as the URLs of a server's log are."""
+        often = self.rows[self.rows > _FEW_COPIES].sum()
+        return bool(np.median(self.words) == 1 and often >= _LOG_SHARE_OF_NAMES * self.rows.sum())
+
+
+class TextCounts(NamedTuple):
+    """Of one column. `contents` are the smallest distinct hashes, which tell how many there are."""
+
+    is_prose: bool
     filled: int
-    rows: int  # whose cell is made of words
-    texts: np.ndarray
+    rows: int  # whose cell is a text
+    texts: TextSample
     contents: np.ndarray
 
     @staticmethod
@@ -40,19 +95,23 @@ class TextCounts(NamedTuple):
         # Bytes that are no UTF-8 do no harm here, so they are not checked.
         coded = cells.cast(pa.binary()).fill_null(b"").view(pa.string()).dictionary_encode()
         codes, is_filled = coded.indices.to_numpy(), _is_filled(coded.dictionary)
-        is_text = is_filled if is_prose else np.asarray(pc.match_substring_regex(coded.dictionary, _WORDS))
-        texts, chosen = hash_column(coded.dictionary.filter(is_text)), is_text[codes]
-        return TextCounts(int(is_filled[codes].sum()), int(chosen.sum()), _sketch(texts), _sketch(contents[chosen]))
+        is_text = is_filled if is_prose else np.asarray(pc.match_substring_regex(coded.dictionary, _TEXT))
+        chosen = is_text[codes]
+        texts = TextSample.of(coded.dictionary.filter(is_text), (is_text.cumsum() - 1)[codes[chosen]], contents[chosen])
+        return TextCounts(is_prose, int(is_filled[codes].sum()), int(chosen.sum()), texts, _sketch(contents[chosen]))
 
     def __or__(self, other: "TextCounts") -> "TextCounts":
-        texts, contents = (_sketch(np.concatenate(pair)) for pair in zip(self[2:], other[2:], strict=True))
-        return TextCounts(self.filled + other.filled, self.rows + other.rows, texts, contents)
+        contents = _sketch(np.concatenate([self.contents, other.contents]))
+        filled, rows = self.filled + other.filled, self.rows + other.rows
+        return TextCounts(self.is_prose, filled, rows, self.texts | other.texts, contents)
 
     @property
     def is_free_text(self) -> bool:
         if not self.rows or self.rows < _LEAST_WORDY * self.filled:
             return False
-        texts = _distinct(self.texts)
+        if self.texts.is_of_a_log or (not self.is_prose and self.texts.is_of_identifiers):
+            return False
+        texts = _distinct(_sketch(self.texts.hashes))
         return self.rows <= _FEW_COPIES * texts or texts >= max(_LEAST_TEXTS, _LEAST_OWN * _distinct(self.contents))
 
 
@@ -110,6 +169,16 @@ def _merge(parts: list[list[tuple[str, TextCounts]]]) -> list[tuple[str, TextCou
     for name, counts in itertools.chain.from_iterable(parts):
         merged[name] = merged[name] | counts if name in merged else counts
     return list(merged.items())
+
+
+def _by_text(count: int, places: np.ndarray, rows: np.ndarray, *ends: np.ndarray) -> Iterator[np.ndarray]:
+    """Adds up the last five fields of a TextSample. `places` says to which of `count` texts each entry belongs."""
+    yield np.bincount(places, rows, count)
+    for extreme, start, (contents, tallies) in ((np.minimum.at, 2**64 - 1, ends[:2]), (np.maximum.at, 0, ends[2:])):
+        found = np.full(count, start, np.uint64)
+        extreme(found, places, contents)
+        yield found
+        yield np.bincount(places, tallies * (contents == found[places]), count)
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
