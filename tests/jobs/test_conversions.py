@@ -47,14 +47,30 @@ def test_a_narrow_band_of_high_values_is_faint_too(tmp_path):
     assert advice("images", tmp_path / "in", tmp_path, "lose their contrast")[0] == {"bits": "keep"}
 
 
+def test_a_mark_far_above_twelve_bits_does_not_hide_them(build, tmp_path):
+    images = deep_images(tmp_path / "in", 4095)
+    for name, pixels in images.items():
+        pixels[0] = 32_767
+        save(tmp_path / "in" / name, pixels)
+    scaled = advice("images", tmp_path / "in", tmp_path, "lose their contrast")[0]
+    expected = {name: np.minimum(pixels, 4095) >> 4 for name, pixels in images.items()}
+    assert_same(stored(build("images", tmp_path / "in", **scaled)), expected)
+
+
+def test_a_second_camera_with_twelve_bits_stops_too(tmp_path):
+    deep_images(tmp_path / "in", 65_535, names=[f"a/{n}.png" for n in range(12)])
+    deep_images(tmp_path / "in", 4095, names=[f"b/{n}.png" for n in range(4)])
+    assert advice("images", tmp_path / "in", tmp_path, r"4 of the images \(such as b/0.png\)")[0] == {"bits": "keep"}
+
+
 @pytest.mark.slow
 def test_one_dark_image_is_scaled_like_the_others(build, tmp_path):
     images = deep_images(tmp_path / "in", 65_535) | deep_images(tmp_path / "in", 4095, names=["b/dark.png"])
     assert_same(stored(build("images", tmp_path / "in")), {k: v >> 8 for k, v in images.items()})
     output = build("images", tmp_path / "in", bits=12, max_rejects="100%", split="train=1.0")
     assert [reject["reason"] for reject in read_rejects(output)] == ["too_many_bits"] * 3
-    deep_images(tmp_path / "in", 200, names=["b/black.png"])
-    advice("images", tmp_path / "in", tmp_path, r"b/black.png\) use so little")
+    deep_images(tmp_path / "in", 200, names=["b/dark.png"])
+    advice("images", tmp_path / "in", tmp_path, r"b/dark.png\) use so little")
 
 
 @pytest.mark.slow

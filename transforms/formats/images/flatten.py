@@ -44,9 +44,15 @@ def _at_depth(samples: np.ndarray, bits: Bits | None, losses: Losses) -> np.ndar
 
 
 def _span(samples: np.ndarray) -> tuple[int, int]:
-    """The lowest and the highest sample, apart from outliers and from 65535, which often stands for no data."""
+    """The lowest and the highest sample, apart from outliers and from values that stand for no data or for a mark.
+
+    Those are 65535, and a highest value that lies far above all others, as 32767 does in a 12-bit image.
+    """
     some = samples.ravel()[:: samples.size // _SAMPLES_JUDGED | 1]
     some = np.sort(some[some < 0xFFFF])
+    below = some[: np.searchsorted(some, some[-1])] if len(some) else some
+    if len(below) and some[-1] >= _FAINT_PEAK and below[0] < below[-1] <= some[-1] // 4:
+        some = below
     if not len(some) or some[0] == some[-1] == 0 < samples.max():  # black, and white or a few specks
         return 0, int(samples.max())
     skipped = len(some) // _OUTLIERS

@@ -93,9 +93,10 @@ class Conversions(NamedTuple):
         )
 
     def _check_bits(self, can_keep: bool) -> None:
-        # One odd file in a collection says nothing about a camera, and is only named in the summary.
-        is_lone = self.having["faint"] == 1 and self.images >= _COLLECTION
-        if self.having["faint"] * 2 > self.having["bits_used"] and not is_lone:
+        faint, deep = self.having["faint"], self.having["bits_used"]
+        # One odd file in a collection, or a few dark frames, say nothing about a camera. The summary names them.
+        is_camera = faint * _COLLECTION > deep if faint > 1 else faint * 2 > deep and self.images < _COLLECTION
+        if is_camera:
             cause = f"{self._some('faint')} use little of their 16 bits, and would lose their contrast at 8 bits."
         elif self.having["blank_by_bits"]:
             cause = f"{self._some('blank_by_bits')} use so little of their 16 bits that they would be blank at 8 bits."
