@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 
+import beam_jobs
 from tests.storage.test_cloud_storage import DENIED
 from tests.support import put, read_json, run_job, snapshot
 from tests.support.cloud import object_store
@@ -86,6 +87,25 @@ def test_a_second_writer_is_refused_and_one_that_lost_its_lease_publishes_nothin
         run_job("images", **options, seed=1, overwrite=True)
     assert before.items() <= server.snapshot(options["output"]).items()
     other.renew()
+
+
+@pytest.mark.slow
+def test_a_stalled_run_that_lost_its_lease_spares_the_next_runs_data_set(server, options, monkeypatch):
+    prepare, published = transform.Switch.prepare, {}
+
+    def stalled(build, *arguments):
+        switch = prepare(build, *arguments)
+        monkeypatch.setattr(transform.Switch, "prepare", prepare)
+        build.workspace.store.delete_many([build.workspace.lease.path])
+        beam_jobs.run("images", **options, seed=1, overwrite=True)
+        published.update(server.snapshot(options["output"]))
+        return switch
+
+    monkeypatch.setattr(transform.Switch, "prepare", stalled)
+    with pytest.raises(ShardwrightError, match="lost its lease"):
+        run_job("images", **options)
+    assert "manifest.json" in published
+    assert server.snapshot(options["output"]) == published
 
 
 def test_a_read_is_pinned_to_the_listed_object(folder):

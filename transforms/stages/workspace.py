@@ -4,7 +4,6 @@ Every step here may be cut short, repeated, or run twice at once.
 """
 
 import dataclasses
-import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from ..core.batch import Spool
 from ..core.checksums import damaged_files, entry_of, missing_files, seal, unseal
 from ..core.contents import Receipt
 from ..core.settings import is_inside
-from ..dataset.manifest import MANIFEST, REJECTS, RUN, find_manifest, listed_files, read_own
+from ..dataset.manifest import MANIFEST, REJECTS, REPORT, RUN, find_manifest, listed_files, read_own
 from ..errors import DataError, UsageError
 from ..storage import mirror
 from ..storage.lease import Lease
@@ -58,19 +57,26 @@ class Workspace:
         if self.lease:
             self.lease.renew_if_due()
 
+    def check_lease(self) -> None:
+        """Asks the bucket. Call it just before a step that would harm another run's files."""
+        if self.lease:
+            self.lease.renew()
+
     def last_run(self) -> dict[str, Any]:
         """run.json, or nothing."""
         return read_own(self.path(RUN)) or {}
 
     def whole_manifest(self, run: dict[str, Any]) -> dict[str, Any] | None:
-        """The manifest, if it is the one that `run` wrote and each of its files has the right size."""
+        """The manifest, if it is the one that `run` wrote, each file has the right size, and the report is sound."""
         try:
             data = storage.read(self.path(MANIFEST))
         except FileNotFoundError:
             return None
         checksum = entry_of(MANIFEST, data)["checksum"]
         manifest = find_manifest(self.output) if run and run.get("manifest", checksum) == checksum else None
-        return None if manifest is None or missing_files(self.output, list(listed_files(manifest))) else manifest
+        if manifest is None or missing_files(self.output, entries := list(listed_files(manifest))):
+            return None
+        return None if damaged_files(self.output, [entry for entry in entries if entry["path"] == REPORT]) else manifest
 
     def holds(self, digest: str) -> bool:
         run = self.last_run()
@@ -108,7 +114,7 @@ class Workspace:
         if storage.stat(path) or storage.is_folder(path):  # somebody else's
             path = self.work(REJECTS)
         else:
-            storage.write(self.work(_REJECTS_NOTE), storage.json_bytes(entry_of(REJECTS, lines)))
+            storage.write(self.work(_REJECTS_NOTE), seal(entry_of(REJECTS, lines)))
         storage.write(path, lines)
         return path
 
@@ -135,11 +141,8 @@ class Workspace:
             self.store.delete_if_empty(self.path(folder))
 
     def _delete_rejects(self) -> None:
-        try:
-            entry = json.loads(storage.read(self.work(_REJECTS_NOTE)))
-        except (FileNotFoundError, ValueError):
-            return
-        if not damaged_files(self.path("_work"), [entry]):
+        entry = read_sealed(self.work(_REJECTS_NOTE))
+        if entry and not damaged_files(self.path("_work"), [entry]):
             self.store.delete_many([self.path("_work", REJECTS)])
 
 
@@ -168,6 +171,7 @@ class Build:
         return open(os.devnull, "wb") if self.is_dry else self.workspace.store.create(self.staged(name))
 
     def delete_other_builds(self) -> None:
+        self.workspace.check_lease()  # without it, the other build may be one that another run is about to publish
         store, folder = self.workspace.store, self.workspace.work("stage")
         pages = store.list_folder(folder) if storage.is_folder(folder) else ()
         for other in {name for page in pages for name in page.folders} - {self.digest}:

@@ -36,8 +36,7 @@ class Switch:
         stale = sorted(workspace.own_files() - {*names, MANIFEST, RUN})
         staged = [build.staged(name).removeprefix(workspace.path("")) for name in names]
         _sync(workspace, [*staged, *parent_folders(staged)])
-        if workspace.lease:
-            workspace.lease.renew()
+        workspace.check_lease()
         _write(workspace, workspace.work(_SAVED), seal([manifest, run, stale]))
         return Switch(build, manifest, run, stale)
 
@@ -62,8 +61,10 @@ class Switch:
     def begin(self) -> None:
         workspace = self.build.workspace
         path = workspace.path(MANIFEST)
+        old = storage.stat(path)
+        workspace.check_lease()  # after the look, so that `old` cannot be the manifest of a run that took over
         # Only the old manifest goes. Another copy of this step may have written the new one, even since we looked.
-        if (old := storage.stat(path)) and damaged_files(workspace.output, [self._manifest_entry]):
+        if old and damaged_files(workspace.output, [self._manifest_entry]):
             workspace.store.delete_if_unchanged(path, old.stamp)
             _sync(workspace, [])
         workspace.store.delete_many([workspace.path(name) for name in self.stale])
@@ -73,8 +74,7 @@ class Switch:
     def commit(self) -> None:
         workspace = self.build.workspace
         _sync(workspace, sorted(parent_folders(self.run["files"])))
-        if workspace.lease:
-            workspace.lease.renew()
+        workspace.check_lease()
         _write(workspace, workspace.path(MANIFEST), storage.json_bytes(self.manifest))
 
     @property
@@ -90,7 +90,7 @@ def archives_receipt() -> dict[str, Any]:
 
 def move_into_place(build: Build, entries: Sequence[Entry]) -> None:
     workspace = build.workspace
-    workspace.keep_lease()
+    workspace.check_lease()
     by_target = {workspace.path(entry["path"]): entry for entry in entries}
     unmoved = workspace.store.move_many([(build.staged(entry["path"]), path) for path, entry in by_target.items()])
     # Another copy of this step may have moved them. Or they are gone, and an old file has the same name.
