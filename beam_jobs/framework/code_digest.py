@@ -3,8 +3,11 @@
 It follows what the class refers to, through the user's own modules. It needs no source file, which a notebook lacks.
 """
 
+import contextlib
 import dis
+import importlib.machinery
 import importlib.util
+import itertools
 import pathlib
 import pickle
 import re
@@ -28,16 +31,20 @@ def code_digest(job_type: type) -> str:
 class _Walk:
     def __init__(self, package: str) -> None:
         self._package = package
-        self._seen: dict[int, Any] = {}  # holding each value keeps its id from being used again
+        self._seen: dict[int, tuple[int, Any]] = {}  # holding each value keeps its id from being used again
+        self._imported: set[str] = set()
 
     def parts(self, value: Any) -> Iterator[Any]:
         if isinstance(value, str | bytes | int | float | complex | None):
             yield value if isinstance(value, bytes) else ascii(value)
-        elif id(value) not in self._seen:
-            self._seen[id(value)] = value
+        elif id(value) in self._seen:
+            yield f"same as {self._seen[id(value)][0]}"
+        else:
+            self._seen[id(value)] = len(self._seen), value
             yield type(value).__name__
             for member in self._members(value):
                 yield from self.parts(member)
+            yield "end"
 
     def _members(self, value: Any) -> Iterator[Any]:
         if isinstance(value, dict | types.MappingProxyType):
@@ -48,7 +55,8 @@ class _Walk:
             yield from (value.co_code, value.co_names, value.co_consts)
         elif isinstance(value, types.ModuleType):
             yield value.__name__
-            if self._is_own(value.__name__):
+            is_plain_folder = hasattr(value, "__path__") and not getattr(value, "__file__", None)
+            if self._is_own(value.__name__) or (is_plain_folder and any(map(_is_own_file, value.__path__))):
                 yield {name: item for name, item in vars(value).items() if not name.startswith("__")}
         elif isinstance(value, type | types.FunctionType):
             yield value.__qualname__
@@ -56,6 +64,8 @@ class _Walk:
                 yield from _class_members(value) if isinstance(value, type) else self._function_members(value)
         elif isinstance(value, property):
             yield value.fget
+        elif isinstance(value, types.MethodType):
+            yield from (value.__func__, value.__self__)
         elif inner := next((name for name in ("__wrapped__", "__func__") if name in dir(value)), None):
             yield getattr(value, inner)
         else:
@@ -67,23 +77,25 @@ class _Walk:
         for instruction in _instructions(function.__code__):
             if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                 yield function.__globals__.get(instruction.argval)
-            elif instruction.opname == "IMPORT_NAME" and instruction.argval:  # perhaps not imported yet
-                yield self._source_of(instruction.argval.partition(".")[0])
+        yield from self._imported_sources(function.__code__, function.__globals__.get("__package__") or "")
 
-    def _source_of(self, name: str) -> list[bytes]:
-        spec = importlib.util.find_spec(name) if name not in ("__main__", *_OURS) else None
-        if not spec or not spec.has_location or _is_installed(str(spec.origin)):
-            return []
-        origin = pathlib.Path(str(spec.origin))
-        files = sorted(origin.parent.rglob("*.py")) if spec.submodule_search_locations else [origin]
-        return [file.read_bytes() for file in files]
+    def _imported_sources(self, code: types.CodeType, package: str) -> Iterator[bytes]:
+        """The user's modules that the code imports when it runs, and those that they import. None is imported here."""
+        for name in _imported_names(code, package):
+            if name in self._imported or name.partition(".")[0] in ("__main__", *_OURS):
+                continue
+            self._imported.add(name)
+            spec = _find(name)
+            if spec and spec.has_location and (name.partition(".")[0] == self._package or _is_own_file(spec.origin)):
+                yield (source := pathlib.Path(str(spec.origin)).read_bytes())
+                with contextlib.suppress(SyntaxError, ValueError):  # compiled, or the import itself will say so
+                    yield from self._imported_sources(compile(source, name, "exec"), spec.parent or "")
 
     def _is_own(self, module: str | None) -> bool:
         package = (module or "builtins").partition(".")[0]
         if package in (self._package, "__main__", *_OURS):
             return package not in _OURS
-        file = getattr(sys.modules.get(module or ""), "__file__", None)
-        return bool(file) and not _is_installed(str(file))
+        return _is_own_file(getattr(sys.modules.get(module or ""), "__file__", None))
 
 
 def _class_members(kind: type) -> Iterator[Any]:
@@ -111,5 +123,28 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(inner)
 
 
-def _is_installed(file: str) -> bool:
-    return file.startswith(sysconfig.get_path("stdlib")) or bool(re.search(r"/(site|dist)-packages/", file))
+def _imported_names(code: types.CodeType, package: str) -> Iterator[str]:
+    """Each module that an import statement may load: `from a.b import c` gives a, a.b and a.b.c."""
+    instructions = [one for one in _instructions(code) if one.opname != "EXTENDED_ARG"]
+    for level, members, statement in zip(instructions, instructions[1:], instructions[2:], strict=False):
+        if statement.opname == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):
+                name = importlib.util.resolve_name("." * level.argval + statement.argval, package)
+                yield from itertools.accumulate(name.split("."), "{}.{}".format)
+                yield from (f"{name}.{member}" for member in members.argval or ())
+
+
+def _find(name: str) -> importlib.machinery.ModuleSpec | None:
+    """Unlike importlib's own, this does not import a module's package."""
+    parent, _, last = name.rpartition(".")
+    if not parent:
+        return getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+    folders = list(getattr(_find(parent), "submodule_search_locations", None) or ())
+    found = importlib.machinery.PathFinder.find_spec(last, folders) if folders else None
+    return importlib.util.spec_from_file_location(name, found.origin) if found and found.has_location else found
+
+
+def _is_own_file(file: str | None) -> bool:
+    if not file or file.startswith(sysconfig.get_path("stdlib")):
+        return False
+    return not re.search(r"/(site|dist)-packages/", file)

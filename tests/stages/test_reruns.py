@@ -154,6 +154,49 @@ def test_an_edit_to_a_job_of_ones_own_is_noticed(build, tmp_path, monkeypatch):
     assert all(example["text"][0].startswith(b"NOTE") for example in read_examples(output))
 
 
+_BOUND = "class Tidy:\n    def apply(self): ...\none = Tidy()\none.lower = EDIT\napply = one.apply\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "files"),
+    [
+        ("", "from . import tidy", {"own_pack/tidy.py": "LOWER = EDIT"}),
+        ("", "from .tidy import LOWER", {"own_pack/tidy.py": "LOWER = EDIT"}),
+        ("", "import own_a", {"own_a.py": "import own_b", "own_b.py": "import own_a\nLOWER = EDIT"}),
+        ("", "from own_folder.inner import tidy", {"own_folder/inner/tidy.py": "LOWER = EDIT"}),
+        ("import own_folder.tidy", "own_folder.tidy.LOWER", {"own_folder/tidy.py": "LOWER = EDIT"}),
+        (_BOUND, "apply()", {}),
+        ("STEPS = [min, max, (min, max)[EDIT]]", "STEPS", {}),
+        ("GROUPS = [[1, 2]] if EDIT else [[1], 2]", "GROUPS", {}),
+    ],
+)
+def test_an_edit_is_noticed_however_the_job_reaches_it(tmp_path, monkeypatch, head, body, files):
+    job = f"{head}\nclass Own:\n    def scan(self):\n        import numpy.linalg, not_installed\n        {body}\n"
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def digest_with(edit):
+        for name, text in (files | {"own_pack/__init__.py": "", "own_pack/job.py": job}).items():
+            put(tmp_path / name, text.replace("EDIT", edit))
+        importlib.invalidate_caches()
+        try:
+            return code_digest(importlib.import_module("own_pack.job").Own)
+        finally:
+            for name in [name for name in sys.modules if name.startswith("own_")]:
+                del sys.modules[name]
+
+    assert digest_with("True") == digest_with("True") != digest_with("False")
+
+
+def test_a_damaged_report_is_written_again(build, tmp_path):
+    images = put_images(tmp_path / "in", ["a/0.png", "b/1.png"])
+    report = build("images", images) / "report.json"
+    sound = report.read_bytes()
+    report.write_bytes(bytes(len(sound)))
+    build("images", images, output=report.parent)
+    assert report.read_bytes() == sound
+
+
 @pytest.mark.parametrize("replaced", ["rows.csv", "shops.csv"])
 def test_a_table_that_is_replaced_during_the_run_stops_it(build, tmp_path, monkeypatch, replaced):
     from beam_jobs.jobs.tables.job import TablesJob
