@@ -8,6 +8,7 @@
   tfds    a TensorFlow Datasets builder (captchas, photos, photos256, pages)
   tft     tf.Transform vocabularies over the joined rows (movielens)
   arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens, jsonl, parquet)
+  lean    every core decodes each image and writes with the tfrecord package, without TensorFlow (coco)
   unzip   `unzip`, then every core writes records with the small tfrecord package, without TensorFlow (zipped-*)
   polars  Polars filters and sorts, and tfx_bsl encodes on every core (history); it needs `pip install polars`
 
@@ -15,6 +16,7 @@ WORKLOAD is a name from workloads.py. `photos256` resizes `photos` to 256x256 JP
 `captchas+decode` and `photos+decode` also decode each file to prove that it is whole.
 """
 
+import collections
 import csv
 import json
 import multiprocessing
@@ -356,13 +358,17 @@ def ratings_in_arrow(root):
     return len(table), batch_of
 
 
-def write_without_tensorflow(path, items, workload):
+def image_features(path, workload):
+    return {name: (value, "byte") for name, value in image_fields(path, workload).items()}
+
+
+def write_without_tensorflow(path, items, features):
     sys.modules["torch"] = None  # the package would import it
     from tfrecord import TFRecordWriter
 
     writer = TFRecordWriter(path)
     for item in items:
-        writer.write({name: (value, "byte") for name, value in image_fields(item, workload).items()})
+        writer.write(features(item))
     writer.close()
 
 
@@ -370,7 +376,8 @@ def after_unzip(style, workload, root, out):
     subprocess.run(["unzip", "-q", *files(root), "-d", f"{out}/unpacked"], check=True)
     items = files(f"{out}/unpacked")
     random.Random(0).shuffle(items)
-    shards = [(f"{out}/part-{i}", items[i::CORES], workload.removeprefix("zipped-")) for i in range(CORES)]
+    features = partial(image_features, workload=workload.removeprefix("zipped-"))
+    shards = [(f"{out}/part-{i}", items[i::CORES], features) for i in range(CORES)]
     run_all([multiprocessing.Process(target=write_without_tensorflow, args=shard) for shard in shards])
 
 
@@ -405,9 +412,40 @@ def in_polars(style, workload, root, out):
     run_all([multiprocessing.Process(target=write, args=(worker,)) for worker in range(CORES)])
 
 
+def coco_items(root):
+    with open(f"{root}/annotations/instances_train2017.json") as file:
+        whole = json.load(file)
+    names, boxes = {c["id"]: c["name"].encode() for c in whole["categories"]}, collections.defaultdict(list)
+    for box in whole["annotations"]:
+        boxes[box["image_id"]].append((*box["bbox"], box["category_id"], names[box["category_id"]]))
+    return [(f"{root}/train2017/{i['file_name']}", i["width"], i["height"], boxes[i["id"]]) for i in whole["images"]]
+
+
+def coco_features(item):
+    path, width, height, boxes = item
+    return {
+        "image/encoded": (image_fields(path, "photos+decode")["image"], "byte"),
+        "image/width": (width, "int"),
+        "image/height": (height, "int"),
+        "image/object/bbox/xmin": ([b[0] / width for b in boxes], "float"),
+        "image/object/bbox/ymin": ([b[1] / height for b in boxes], "float"),
+        "image/object/bbox/xmax": ([(b[0] + b[2]) / width for b in boxes], "float"),
+        "image/object/bbox/ymax": ([(b[1] + b[3]) / height for b in boxes], "float"),
+        "image/object/class/label": ([b[4] for b in boxes], "int"),
+        "image/object/class/text": ([b[5] for b in boxes], "byte"),
+    }
+
+
+def lean_coco(style, workload, root, out):
+    items = coco_items(root)
+    random.Random(0).shuffle(items)
+    shards = [(f"{out}/part-{i}", items[i::CORES], coco_features) for i in range(CORES)]
+    run_all([multiprocessing.Process(target=write_without_tensorflow, args=shard) for shard in shards])
+
+
 if __name__ == "__main__":
     style, workload, root, out = sys.argv[1:]
     os.makedirs(out)
     runs = dict(script=in_processes, pool=in_processes, beam=in_beam, tfds=in_tfds, tft=in_tft, arrow=in_arrow)
-    runs |= dict(unzip=after_unzip, polars=in_polars)
+    runs |= dict(unzip=after_unzip, lean=lean_coco, polars=in_polars)
     runs[style](style, workload, root.rstrip("/"), out)

@@ -12,7 +12,7 @@ from .measure import ROOT
 
 OUTPUT = "{output}"  # in a command: a folder that does not exist yet
 OURS, FLOOR = "shardwright", "floor"
-STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", "unzip", "polars", FLOOR)
+STYLES = ("script", "pool", "beam", "tfds", "tft", "arrow", "unzip", "lean", "polars", FLOOR)
 _LIST_FILES = "import os, sys; [os.stat(f'{d}/{n}') for d, _, names in os.walk(sys.argv[1]) for n in names]"
 
 
@@ -41,6 +41,7 @@ WORKLOADS = {
     "zipped-captchas": Workload("captchas", "images --no-verify", 3, ("unzip",)),
     "photos+decode": Workload("photos", "images", 2),
     "photos256": Workload("photos", "images --resize 256x256", 2),
+    "coco": Workload("coco", "detection", 1.8, ("lean",)),
     "pages": Workload("pages", "pages", 2),
     "camvid": Workload("camvid", "segmentation --format png", 2, ("pool", "script", FLOOR)),
     "webpages": Workload("webpages", "webpages", 3, ("pool", "script", "beam")),

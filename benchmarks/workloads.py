@@ -54,6 +54,25 @@ def photos(rng, out, scale):
         cv2.imwrite(str(folder / f"{i:06}.jpg"), image, [1, 92])
 
 
+def coco(rng, out, scale):
+    """20,000 JPEGs of 500x375 with a COCO file: 80 classes, about 7 boxes to an image, each with a polygon."""
+    sources, images, boxes = load("photos/*/*.jpg"), [], []
+    (out / "train2017").mkdir()
+    (out / "annotations").mkdir()
+    for i in range(int(20_000 * scale)):
+        image = crop(rng, sources[rng.integers(len(sources))], 375, 500)
+        cv2.imwrite(str(out / f"train2017/{i:012}.jpg"), image, [1, 92])
+        images.append({"id": i, "file_name": f"{i:012}.jpg", "width": 500, "height": 375})
+        for _ in range(rng.poisson(7.3)):
+            x, y, w, h = rng.uniform([0, 0, 4, 4], [300, 200, 200, 175]).round(2).tolist()
+            outline = rng.uniform([x, y], [x + w, y + h], (24, 2)).round(2).ravel().tolist()
+            box = {"id": len(boxes), "image_id": i, "category_id": int(rng.integers(1, 81)), "bbox": [x, y, w, h]}
+            boxes.append(box | {"area": round(w * h / 2, 2), "iscrowd": 0, "segmentation": [outline]})
+    classes = [{"id": i, "name": f"class{i}"} for i in range(1, 81)]
+    whole = {"images": images, "annotations": boxes, "categories": classes}
+    (out / "annotations/instances_train2017.json").write_text(json.dumps(whole))
+
+
 def pages(rng, out, scale):
     """12,466 documents of about 58,600 grey 280x280 pages, named DOC.NNN.png."""
     sources = [crop(rng, s, 400, 400) for s in load("scans/*.png", cv2.IMREAD_GRAYSCALE)]
@@ -200,7 +219,9 @@ def parquet(rng, out, scale):
 
 
 if __name__ == "__main__":
-    builders = {f.__name__: f for f in (captchas, photos, pages, camvid, movielens, history, webpages, jsonl, parquet)}
+    builders = {
+        f.__name__: f for f in (captchas, photos, coco, pages, camvid, movielens, history, webpages, jsonl, parquet)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=builders)
     parser.add_argument("folder", type=Path)
