@@ -39,12 +39,12 @@ OCCURRENCE = "_occurrence"  # integer: how many equal events come before it. A b
 
 # LinkCopies adds these and REPEATED.
 COPY_SET = "_copy_set"  # uint64: the same for a picture and its copies. Without copies, it is the CONTENT.
-JOINED_GROUP = "_joined_group"  # uint64: the same for groups that share a picture. Otherwise, it is the GROUP.
+JOINED = "_joined"  # uint64: its GROUP, or else its COPY_SET; but the same for groups that share a picture
 
 SPLIT = "_split"  # dictionary of strings, added by AssignSplits. Null: left out.
 # These are of no use to the writers.
 SPLIT_INPUTS: tuple[str, ...] = (GIVEN, GROUP, STRATUM, TIME, NANOS, TIE, EVENT, FREE_TEXT, REPEATED, OCCURRENCE)
-SPLIT_INPUTS += (SIGNATURE, ORIGINAL, COPY_SET, JOINED_GROUP)
+SPLIT_INPUTS += (SIGNATURE, ORIGINAL, COPY_SET, JOINED)
 
 # A listed file that is not to be scanned has these.
 SKIP = "_skip"  # string: LEFT_OUT, IGNORED or the reason to reject it. Null: scan it.

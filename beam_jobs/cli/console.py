@@ -81,6 +81,10 @@ def summary(outcome: "Outcome") -> str:
             f"  duplicates: {duplicates['extra_copies']:,} extra copies, {duplicates['across_splits']:,} across "
             f"splits, {duplicates['label_conflicts']:,} with conflicting labels; see report.json"
         )
+    if dropped := duplicates.get("dropped"):
+        lines.append(f"  left out: {dropped:,} copies, by --drop-copies")
+    if joining := duplicates.get("joining_groups"):
+        lines.append(f"  {joining:,} of the pictures are in several groups, so those groups share a split")
     return _safe(lines)
 
 

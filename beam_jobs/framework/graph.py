@@ -74,10 +74,10 @@ def build_graph(
     ).with_outputs("ledger", main="build")
     examples = examples | "UnlessRejected" >> only_if(accounted.ledger)
 
-    examples |= "Split" >> AssignSplits(
+    run = dataclasses.replace(run, ledger=accounted.ledger)
+    examples = job.link(examples, run) | "Split" >> AssignSplits(
         job.split, seed=options.seed, stratify=bool(options.stratify), spool=spool, prepared=True
     )
-    run = dataclasses.replace(run, ledger=accounted.ledger)
     contents = job.fit(examples, run) | "PackContents" >> Each(
         lambda fitted, before: _recheck_option_files(before) or [spool.parcel(fitted)], AsSingleton(seen)
     )

@@ -15,6 +15,9 @@ class ToneOptions(FileOptions):
     alpha: Alpha | None = option(
         None, "|".join(ALPHAS), "the background under transparency (default white), or drop it", one_of(*ALPHAS)
     )
+    drop_copies: bool = option(
+        False, None, "keep one of each set of copies; across given splits, the one outside train", role="layout"
+    )
 
     @property
     def tones(self) -> Tones:

@@ -30,7 +30,7 @@ class Run:
     start: beam.PCollection  # one element
     context: beam.PCollection  # one Parcel of what `load_context` gave
     spool: Spool
-    ledger: beam.PCollection | None = None  # for `fit`: one Ledger, with the counts of all scans
+    ledger: beam.PCollection | None = None  # for `link` and `fit`: one Ledger, with the counts of all scans
     kept: dict[str, Any] = dataclasses.field(default_factory=dict)  # PCollections that one step leaves for a later one
 
     def load(self, label: str, loader: Callable[[], Any]) -> beam.PCollection:
@@ -94,6 +94,10 @@ class Job(abc.ABC, Generic[OptionsT]):
     def screen(self, scanned: Scanned, run: Run) -> Scanned:
         """Rejects what no single scan can see, such as a repeated key."""
         return scanned
+
+    def link(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
+        """Marks examples that must share a split although their bytes differ, such as the copies of a picture."""
+        return examples
 
     def fit(self, examples: beam.PCollection, run: Run) -> beam.PCollection:
         """Batches of examples, with their `_split` -> one Contents. Override this or `describe`."""

@@ -26,14 +26,14 @@ from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.scan import Findings
 from transforms.stages.rejects import Ledger
 
-from ...framework.file_job import FileJob
+from ...framework.image_job import ImageJob
 from ...framework.job import Run
 from .options import DetectionOptions
 
 _FEATURE_BYTES, _BOX_BYTES = 500, 32
 
 
-class DetectionJob(FileJob[DetectionOptions]):
+class DetectionJob(ImageJob[DetectionOptions]):
     name = "detection"
     options_type = DetectionOptions
 

@@ -23,12 +23,13 @@ from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.scan import Findings
 from transforms.stages.split.balance import BalanceClasses
 
-from ...framework.file_job import FileJob, each_table
+from ...framework.file_job import each_table
+from ...framework.image_job import ImageJob
 from ...framework.job import Run
 from .options import ImagesOptions
 
 
-class ImagesJob(FileJob[ImagesOptions]):
+class ImagesJob(ImageJob[ImagesOptions]):
     name = "images"
     options_type = ImagesOptions
 

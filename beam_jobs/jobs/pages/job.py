@@ -25,12 +25,13 @@ from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
 from transforms.scan import Findings
 from transforms.stages.split.balance import BalanceClasses
 
-from ...framework.file_job import FileJob, each_table
+from ...framework.file_job import each_table
+from ...framework.image_job import ImageJob
 from ...framework.job import Run
 from .options import PagesOptions
 
 
-class PagesJob(FileJob[PagesOptions]):
+class PagesJob(ImageJob[PagesOptions]):
     name = "pages"
     options_type = PagesOptions
     default_split = "train=1.0"

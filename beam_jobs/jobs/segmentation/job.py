@@ -29,12 +29,13 @@ from transforms.stages.publish.side_copies import make_room_for_copies, write_co
 from transforms.stages.workspace import Build
 from transforms.stages.write import ShardWriter
 
-from ...framework.file_job import FileJob, each_table
+from ...framework.file_job import each_table
+from ...framework.image_job import ImageJob
 from ...framework.job import Run
 from .options import SegmentationOptions
 
 
-class SegmentationJob(FileJob[SegmentationOptions]):
+class SegmentationJob(ImageJob[SegmentationOptions]):
     name = "segmentation"
     options_type = SegmentationOptions
 

@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...blobs import Blob
 from ..readers.display import Vocabularies, shorten, spell_bytes, spell_token, spell_type
 from ..readers.stored import StoredDataset
 from ..statistics.summary import Summaries
 from .boxes import box_tables
+from .duplicates import duplicate_sets
 from .features import feature_charts, odd_images
 from .markup import Markup, aside, bar, table, tag, whole_page
 from .samples import samples
 
 _CLASSES, _RAREST_CLASSES, _SPLITS_COMPARED = 40, 10, 6
-_TOKENS, _DUPLICATES, _ROWS = 24, 10, 200
+_TOKENS, _ROWS = 24, 200
 
 
 def render_report(
@@ -24,8 +26,9 @@ def render_report(
     vocabularies: Vocabularies,
     rejects: list[dict[str, Any]],
     summaries: Mapping[str, Summaries] | None = None,
+    originals: dict[str, Blob] | None = None,
 ) -> bytes:
-    """`rejects` holds a few of each reason. `summaries`, by split, bring the thumbnails of odd images."""
+    """`rejects` holds a few of each reason. `summaries` bring thumbnails of odd images, and `originals` of copies."""
     sections = {
         "Splits": _splits(report, dataset),
         "Samples": samples(dataset, vocabularies, report.get("void_id")),
@@ -34,7 +37,7 @@ def render_report(
         "Features": feature_charts(report.get("features", {})),
         "Odd images": odd_images(report.get("features", {}), summaries or {}),
         "Rejects": _rejects(report, rejects),
-        "Duplicates and label conflicts": _duplicates(report["duplicates"]),
+        "Duplicates and label conflicts": duplicate_sets(report["duplicates"], originals or {}),
         "Vocabularies": _vocabularies(vocabularies),
         "Schema": [_schema(dataset)],
         "Notes": [tag("div", note, class_="note") for note in report["notes"][:_ROWS]],
@@ -113,27 +116,6 @@ def _rejects(report: dict[str, Any], rejects: list[dict[str, Any]]) -> Iterator[
     rows = ([reason, count, [example(r) for r in rejects if r["reason"] == reason]] for reason, count in reasons)
     yield table(["reason", "inputs", "for example"], rows)
     yield aside("rejects.jsonl lists them all.")
-
-
-def _duplicates(found: dict[str, Any]) -> Iterator[Markup]:
-    if not found["sets"]:
-        yield aside("No two examples have the same content.")
-        return
-    counts = [found[name] for name in ("sets", "extra_copies", "across_splits", "label_conflicts")]
-    yield table(["sets of identical examples", "extra copies", "sets across splits", "label conflicts"], [counts])
-
-    def member(copy: dict[str, Any]) -> Markup:
-        label = "" if copy.get("label") is None else f", labelled {copy['label']}"
-        return tag("div", tag("code", copy["source"]), f" in {copy['split']}{label}")
-
-    def row(sample: dict[str, Any]) -> list[Any]:
-        flaws = ["across splits"] * sample["across_splits"] + ["label conflict"] * sample["label_conflict"]
-        return [sample["copies"], tag("span", ", ".join(flaws), class_="bad"), map(member, sample["members"])]
-
-    if found["samples"]:
-        yield table(["copies", "problem", "examples"], map(row, found["samples"][:_DUPLICATES]))
-        if len(found["samples"]) > _DUPLICATES:
-            yield aside("report.json lists more.")
 
 
 def _vocabularies(vocabularies: Vocabularies) -> Iterator[Markup]:

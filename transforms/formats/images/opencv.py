@@ -14,6 +14,13 @@ with loading_library():
 cv2.setNumThreads(0)  # every core has a worker already, and a thread pool does not survive a fork
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
+FINE = 16
+_RESIZINGS = [
+    *((method, by_factor) for method in (cv2.INTER_AREA, cv2.INTER_LINEAR_EXACT) for by_factor in (False, True)),
+    (cv2.INTER_NEAREST_EXACT, False),
+    (cv2.INTER_NEAREST, False),
+]
+
 
 def decode(data: bytes, pixel_count: int) -> np.ndarray | None:
     """Grey, RGB or RGBA samples of 8 or 16 bits. None if the file is damaged."""
@@ -53,6 +60,47 @@ def local_range(grey: np.ndarray, side: int) -> np.ndarray:
     """For each pixel, the brightest less the darkest of the square around it."""
     with _memory_errors():
         return cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+
+
+def resize(pixels: np.ndarray, size: Size) -> np.ndarray:
+    return next(resized_each_way(pixels, size))
+
+
+def resized_each_way(pixels: np.ndarray, size: Size) -> Iterator[np.ndarray]:
+    """As the usual programs would shrink it: first by area averages, and then by cruder filters."""
+    height, width = pixels.shape[:2]
+    # Given a factor instead of a size, OpenCV does not stretch the picture to the rounded size.
+    factor = round(max(size) / max(width, height) * 20) / 20
+    has_factor = (round(width * factor), round(height * factor)) == size
+    for method, by_factor in _RESIZINGS:
+        with _memory_errors():
+            if (width, height) == size:
+                result = pixels
+            elif by_factor and has_factor:
+                result = cv2.resize(pixels, None, fx=factor, fy=factor, interpolation=method)
+            else:
+                result = cv2.resize(pixels, size, interpolation=method)
+        yield result
+
+
+def luma_and_chroma(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Y, and Cr with Cb, of uint8 grey or RGB."""
+    if pixels.ndim == 2:
+        return pixels, np.full((1, 1, 2), 128, np.uint8)
+    with _memory_errors():
+        luma, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
+        return luma, cv2.merge(chroma)
+
+
+def blurred(samples: np.ndarray, sigma: float) -> np.ndarray:
+    """A Gaussian blur of uint8, as int16 in steps of 1/FINE. OpenCV blurs uint16 to the same bits on every CPU."""
+    with _memory_errors():
+        return cv2.GaussianBlur(samples * np.uint16(FINE), (0, 0), sigma).view(np.int16)
+
+
+def mean_and_deviation(grey: np.ndarray) -> tuple[float, float]:
+    mean, deviation = cv2.meanStdDev(grey)
+    return float(mean[0, 0]), float(deviation[0, 0])
 
 
 def _blur(factor: float) -> np.ndarray:

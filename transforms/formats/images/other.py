@@ -58,6 +58,14 @@ class OtherImage(Source):
     def reason_to_convert(self) -> str:
         return str(self._image.format).lower()
 
+    @property
+    def is_lossy(self) -> bool:
+        if self._name == "WEBP":
+            return self.data[12:16] != b"VP8L"
+        if self._name == "TIFF":
+            return any(codec in self._image.info.get("compression", "") for codec in ("jpeg", "webp"))
+        return self._name not in (None, "PNG", "GIF", "BMP", "PPM", "PSD", "QOI")
+
     def load(self) -> Image.Image:
         """The first frame, in the file's own mode."""
         with self._failures():

@@ -25,7 +25,7 @@ from ...dataset.tfds import tfds_files
 from ...errors import DataError, ShardwrightError
 from ..plan import Plan
 from ..rejects import Ledger, first_of_each_reason, reject_lines
-from ..split.duplicates import merge_duplicates
+from ..split.duplicates import merge_duplicates, take_originals
 from ..staging import stage, staged_file
 from ..summaries import merge_shard_summaries
 from ..workspace import Build
@@ -52,7 +52,8 @@ def stage_reports(
     """Stages every file beside the shards, and returns the manifest."""
     receipts = sorted({receipt.number: receipt for receipt in receipts}.values())  # a retry may bring one twice
     reject_table = ledger.reject_table()
-    report = _report(about, plan.value, contents.value, ledger, reject_table, merge_duplicates(duplicates))
+    copies, originals = take_originals(merge_duplicates(duplicates))
+    report = _report(about, plan.value, contents.value, ledger, reject_table, copies)
     manifest = _manifest(about, plan.value, contents.value, receipts)
     _check_account(report, manifest)
     with staged_file(build, REJECTS) as rejects:
@@ -68,7 +69,7 @@ def stage_reports(
     if not build.is_dry:  # which has no shards to take samples from
         staged = _Staged(build, manifest, plan.value, receipts)
         files[REPORT_PAGE] = render_report(
-            report, staged, vocabularies, first_of_each_reason(reject_table, 3), summaries
+            report, staged, vocabularies, first_of_each_reason(reject_table, 3), summaries, originals
         )
     manifest["files"] += [rejects.entry, *listing, *(stage(build, name, data) for name, data in files.items())]
     manifest["files"].sort(key=lambda entry: entry["path"])
@@ -128,7 +129,7 @@ def _report(
         for name, split in plan.splits.items()
     }
     if (spec := about.spec) and spec.requested and not spec.uses_time:
-        divided = plan.left_out + sum(splits[name]["examples"] for name in spec.names)
+        divided = plan.left_out - duplicates.get("dropped", 0) + sum(splits[name]["examples"] for name in spec.names)
         for share, target in zip(spec.shares, spec.targets(divided), strict=True):
             if "count" in spec.kinds or about.settings.get("stratify"):
                 splits[share.name] |= {"target": target, "excess": max(0, splits[share.name]["examples"] - target)}

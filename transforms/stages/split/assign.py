@@ -13,6 +13,7 @@ from ...columns import (
     CONTENT,
     GIVEN,
     GROUP,
+    JOINED,
     OCCURRENCE,
     SKIP,
     SPLIT,
@@ -120,6 +121,8 @@ def _is_open(table: pa.Table, given: pa.Array) -> np.ndarray:
 
 
 def _units(table: pa.Table) -> np.ndarray:
+    if JOINED in table.column_names:
+        return numbers(table, JOINED)
     if GROUP in table.column_names:
         groups = table[GROUP]  # a job may group only some examples, such as the slices of a stack
         return (groups.fill_null(table[CONTENT]) if groups.null_count else groups).to_numpy()
