@@ -167,7 +167,7 @@ def test_only_the_first_frame_is_seen(kind, decoded):
     [
         (b"", "empty"),
         (b"<!DOCTYPE html><html>404 Not Found</html>", "not_an_image"),
-        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "unsupported"),
+        (b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", "corrupt"),
         (saved(np.zeros((2, 2), np.float32), "TIFF"), "unsupported"),
         (JPEG[:100], "truncated"),
         (JPEG[:-40], "truncated"),

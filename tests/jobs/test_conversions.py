@@ -127,14 +127,14 @@ def test_a_white_drawing_on_a_clear_ground_is_not_stored_blank(build, tmp_path):
     assert np.array_equal(stored(build("images", tmp_path / "in", split="train=1.0", **black))["a/logo.png"], ink)
 
 
-def test_further_pages_are_counted_or_stop_the_job(build, tmp_path):
+def test_further_frames_are_counted_or_stop_the_job(build, tmp_path):
     pages = [Image.new("L", (12, 8), level) for level in (1, 2, 3, 4)]
     stack = {"save_all": True, "append_images": pages[1:]}
     save(tmp_path / "in/a/doc.1.tif", np.asarray(pages[0]), **stack)
     save(tmp_path / "in/b/doc.2.gif", np.asarray(pages[0]), **stack)
     report = read_json(build("images", tmp_path / "in", split="train=1.0"), "report.json")
     assert report["further_pages"] == {"files": 2, "left_out": 6}
-    advice("pages", tmp_path / "in", tmp_path, "6 would be lost")
+    advice("pages", tmp_path / "in", tmp_path, "3 would be lost")
     put_images(tmp_path / "pairs", ["images/v.png"])
-    save(tmp_path / "pairs/masks/v.tif", np.asarray(pages[0]), **stack)
+    save(tmp_path / "pairs/masks/v.gif", np.asarray(pages[0]), **stack)
     advice("segmentation", tmp_path / "pairs", tmp_path, "3 would be lost")

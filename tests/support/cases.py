@@ -7,9 +7,12 @@ unusable input, so its options allow one reject.
 import json
 import shutil
 
+from PIL import Image
+
 from tests.support import put, put_images, put_mask
 from tests.support.archives import pack
 from tests.support.boxes import coco_json, put_scene
+from tests.support.documents import HEIC, pdf, tiff
 
 
 def images(folder):
@@ -58,6 +61,8 @@ def segmentation(folder):
         split = "train" if n % 3 else "val"
         put_images(folder, [f"{split}/{n}.png"])
         put_mask(folder / f"{split}_labels/{n}_L.png", seed=n, colours=[(128, 64, 128), (0, 0, 0)])
+    put(folder / "train/stack.tif", tiff([60, 180]))
+    put(folder / "train_labels/stack_L.tif", tiff([Image.new("RGB", (12, 8), (128, 64, 128))] * 2))
     put_images(folder, ["train/orphan.png"])
     return {"input": folder, "max_rejects": 1}
 
@@ -75,6 +80,9 @@ def detection(folder):
 def pages(folder):
     put_images(folder, [f"box{n % 2}/letter{n}.{page:03}.png" for n in range(12) for page in (1, 2, 3)])
     put(folder / "box0/empty.001.png", "")
+    put(folder / "box0/report.pdf", pdf([b"BT /F 200 Tf 20 50 Td (A) Tj ET", 40, 80]))
+    put(folder / "box1/fax.tif", tiff([120, 160]))
+    put(folder / "box1/phone.001.heic", HEIC)
     return {"input": folder, "resize": "10x14", "split": "train=0.6,test=0.4", "max_rejects": 1}
 
 

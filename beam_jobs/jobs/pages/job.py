@@ -9,7 +9,7 @@ from transforms import columns as col
 from transforms.blobs import blob_column, read_blobs
 from transforms.core.batch import Parcel
 from transforms.core.contents import Contents
-from transforms.core.regroup import Each, Merge, PartitionBy
+from transforms.core.regroup import Collect, Each, Merge, PartitionBy
 from transforms.core.schema import Feature, Schema
 from transforms.dataset.example import Columns, Encoded, encode_features
 from transforms.formats.images import png
@@ -21,7 +21,8 @@ from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.kinds.layouts.known import LABELS_ELSEWHERE
 from transforms.kinds.pages.convert import convert_pages
 from transforms.kinds.pages.documents import check_whole_documents, if_given
-from transforms.kinds.pages.numbers import FIRST, LABELS, label_pages
+from transforms.kinds.pages.numbers import FIRST, LABELS, has_several_pages, label_pages
+from transforms.kinds.pages.paged_files import SplitIntoPages, count_pages, is_pdf
 from transforms.scan import Findings
 from transforms.stages.split.balance import BalanceClasses
 
@@ -37,7 +38,7 @@ class PagesJob(ImageJob[PagesOptions]):
     default_split = "train=1.0"
 
     def wants(self, path: str) -> bool:
-        return is_image(path)
+        return is_image(path) or is_pdf(path)
 
     def gather_context(self, files: beam.PCollection, start: beam.PCollection) -> beam.PCollection:
         return self.from_overview(
@@ -48,10 +49,12 @@ class PagesJob(ImageJob[PagesOptions]):
         options, cap, layout = self.options, self.options.max_other_pages, beam.pvalue.AsSingleton(run.context)
         files |= "ReadPaths" >> each_table(lambda table, found: found.value.read(table), run.spool, layout)
         files = self.with_listed_splits(files, run)
+        files = self.with_groups(files, run) | SplitIntoPages(count_pages, ["path"], run.spool)
         files |= "Label" >> each_table(
-            lambda table: label_pages(table, options.page_regex, options.first_page), run.spool
+            lambda table, several: label_pages(table, options.page_regex, options.first_page, any(several)),
+            run.spool,
+            beam.pvalue.AsList(files | Collect(has_several_pages)),
         )
-        files = self.with_groups(files, run)
         if cap == "off":
             return files
         count = cap if isinstance(cap, int) else None

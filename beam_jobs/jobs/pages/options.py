@@ -28,7 +28,7 @@ def _cap(text: str) -> int | str:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PagesOptions(ToneOptions):
-    """Turns scanned pages, named DOC.NNN.png, into grey pixels with label 0 for a first page and 1 for any other."""
+    """Turns PDFs, TIFFs and scans named DOC.NNN.png into grey pages, with label 0 for a first page, or else 1."""
 
     page_regex: str = option(
         _DOC_DOT_NUMBER, "REGEX", "finds the groups named 'document' and 'page' in a file's name", _page_regex

@@ -22,8 +22,10 @@ from transforms.kinds.layouts.file_layout import FileLayout
 from transforms.kinds.masks.convert import convert_pairs, pair_columns
 from transforms.kinds.masks.describe import STEP_REPORTS, MaskTotals, describe
 from transforms.kinds.masks.inputs import MaskInput, is_input, plan_masks
-from transforms.kinds.masks.pairing import PairMasks, reject_unpaired
+from transforms.kinds.masks.pairing import MASK, PairMasks, reject_unpaired
+from transforms.kinds.masks.stacks import count_slices
 from transforms.kinds.masks.tree import write_tree
+from transforms.kinds.pages.paged_files import SplitIntoPages
 from transforms.scan import Findings
 from transforms.stages.publish.side_copies import make_room_for_copies, write_copies
 from transforms.stages.workspace import Build
@@ -75,7 +77,7 @@ class SegmentationJob(ImageJob[SegmentationOptions]):
             run.context, layout_of, merge=options.merge_masks, allow_none=options.empty_masks, spool=spool
         )
         pairs = self.with_listed_splits(pairs, run, layout_of) | "RejectUnpaired" >> each_table(reject_unpaired, spool)
-        return self.with_groups(pairs, run)
+        return self.with_groups(pairs, run) | "Slices" >> SplitIntoPages(count_slices, ["path", MASK + "path"], spool)
 
     def scan(self, tasks: pa.Table, context: MaskInput, findings: Findings) -> pa.Table | None:
         options = self.options

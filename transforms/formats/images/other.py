@@ -1,10 +1,11 @@
 """Every other format, through Pillow."""
 
 import contextlib
+import functools
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,17 +16,17 @@ from .formats import format_of
 from .memory import loading_library, require_memory
 from .sizing import check_decodable
 from .source import Source
+from .tiff_pages import PageFirst, page_offsets
 from .tones import USUAL, Tones
 
 with loading_library():
-    from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
+    from PIL import ExifTags, Image, ImageFile
 
 # Only these readers ever see a file. Some of Pillow's others start outside programs.
-_READABLE = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI")
+_READABLE = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "JPEG2000", "PPM", "PSD", "QOI", "HEIC")
 _WITHOUT_SIGNATURE = ("ICO", "PCX", "DDS", "DIB", "TGA")
 _TAG = ExifTags.Base
 _WHITE_IS_ZERO, _SEPARATE_PLANES = 0, 2
-_THUMBNAIL_OR_MASK = 0b101  # bits of a TIFF's NewSubfileType
 _ANIMATED = ("GIF", "WEBP", "AVIF")
 _DECODER_BYTES_PER_PIXEL = 24  # JPEG 2000 needs the most: 32 bits for each of four channels, and Pillow's copies
 _PPM_MAXIMUM = re.compile(rb"P[2356](?:(?:\s|#[^\r\n]*+)++(\d++)){3}")
@@ -36,27 +37,31 @@ if Image.MAX_IMAGE_PIXELS:
 
 
 class OtherImage(Source):
-    def __init__(self, data: bytes, name: str | None = None) -> None:
-        self.data = data
+    def __init__(self, data: bytes, name: str | None = None, page: int | None = None) -> None:
+        """With `page`, counted from 1, it is that page of a TIFF."""
+        self.data, self._page = data, page
         self.width = self.height = 0
         self._name = name or format_of(data)
         if self._name and self._name not in _READABLE:
             raise Unusable("unsupported", f"{self._name} images cannot be read; convert it to JPEG or PNG")
+        self.converts_to_jpeg = self._name == "HEIC"
+        formats = [self._name] if self._name else _WITHOUT_SIGNATURE
+        opener = _heif_reader() if self._name == "HEIC" else functools.partial(Image.open, formats=formats)
         with self._failures():
-            self._image = Image.open(io.BytesIO(data), formats=[self._name] if self._name else _WITHOUT_SIGNATURE)
+            self._image = opener(self._file())
             self.width, self.height = self._image.size
             check_decodable(self.width, self.height)
             if self._name == "TIFF":  # Pillow turns these upright itself
                 tags = self._image.getexif()
                 if _TAG.DNGVersion in tags or (_TAG.SubIFDs in tags and tags.get(_TAG.NewSubfileType) == 1):
                     raise Unusable("unsupported", "of a camera's raw file only the thumbnail can be read; develop it")
-            else:
+            elif self._name != "HEIC":  # libheif turns those, by the container's own marks
                 self.orientation = exif.orientation(self._image.info.get("exif", b""))
             self._depth = self._stated_depth()
-            self.losses.further_pages = self._count_pages() - 1
+            self.losses.further_pages = 0 if page else self._count_pages() - 1
 
     def reason_to_convert(self) -> str:
-        return str(self._image.format).lower()
+        return "heic" if self._name == "HEIC" else str(self._image.format).lower()
 
     @property
     def is_lossy(self) -> bool:
@@ -93,6 +98,9 @@ class OtherImage(Source):
         self.losses.translucent_tiff = self.losses.translucent and self._name == "TIFF"
         return pixels
 
+    def _file(self) -> io.BytesIO:
+        return PageFirst(self.data, self._page) if self._page else io.BytesIO(self.data)
+
     def _stated_depth(self) -> int:
         """The bits of a sample in the file. Pillow's mode does not tell, since it cuts colour to 8 bits."""
         depth = 8
@@ -108,17 +116,11 @@ class OtherImage(Source):
     def _count_pages(self) -> int:
         if self._name in _ANIMATED:
             return max(1, getattr(self._image, "n_frames", 1))
-        if self._name != "TIFF" or not getattr(self._image, "is_animated", False):
-            return 1
-        # Only the directories are read, so a page of a kind that Pillow cannot decode still counts.
-        file, pages, seen = io.BytesIO(self.data), 1, set()
-        tags = TiffImagePlugin.ImageFileDirectory_v2(self.data[: 16 if b"+" in self.data[2:4] else 8])
-        while tags.next and tags.next not in seen and tags.next < len(self.data):
-            seen.add(tags.next)
-            file.seek(tags.next)
-            tags.load(file)
-            pages += len(seen) > 1 and not tags.get(_TAG.NewSubfileType, 0) & _THUMBNAIL_OR_MASK
-        return pages
+        pages = 0
+        with contextlib.suppress(Unusable):  # the first page may be whole all the same
+            for _ in page_offsets(io.BytesIO(self.data)) if self._name == "TIFF" else ():
+                pages += 1
+        return max(1, pages)
 
     def _deep_grey(self, image: Image.Image) -> np.ndarray:
         grey = np.asarray(image).astype(np.uint16)
@@ -131,8 +133,9 @@ class OtherImage(Source):
         from . import opencv
 
         shallow = self.load()  # Pillow is the judge of damage
+        # OpenCV would mix separate planes.
         is_planar = self._name == "TIFF" and shallow.getexif().get(_TAG.PlanarConfiguration) == _SEPARATE_PLANES
-        samples = None if is_planar else opencv.decode(self.data, self.width * self.height)  # it would mix the planes
+        samples = None if is_planar else opencv.decode(self._file().read(), self.width * self.height)
         if samples is None or samples.dtype != np.uint16 or samples.shape[:2] != shallow.size[::-1]:
             raise Unusable("unsupported", f"this kind of {self._depth}-bit {self._name} cannot be read")
         return (samples[..., :3] if shallow.mode == "RGB" and samples.ndim == 3 else samples) << (16 - self._depth)
@@ -158,6 +161,12 @@ class OtherImage(Source):
             # That error's text holds a memory address, which would make reports differ between runs.
             cause = "its header cannot be read" if isinstance(error, Image.UnidentifiedImageError) else error
             raise Unusable("corrupt", f"the {self._name} is damaged or of a rare kind ({cause})") from None
+
+
+def _heif_reader() -> Callable[[io.BytesIO], ImageFile.ImageFile]:
+    with loading_library():
+        from pi_heif import HeifImageFile
+    return HeifImageFile
 
 
 def _without_division(tile: ImageFile._Tile) -> ImageFile._Tile:

@@ -13,8 +13,8 @@ _RESIZED_JPEG = (90, "420")
 _CONVERTED_JPEG = (95, "444")  # nobody asked for this image to change, so it should lose next to nothing
 
 
-def open_image(data: bytes) -> Source:
-    """Reads the header. The format is told by content."""
+def open_image(data: bytes, page: int | None = None) -> Source:
+    """Reads the header. The format is told by content. `page` picks one of a TIFF's, counted from 1."""
     if data.startswith(jpeg.SIGNATURE):
         return jpeg.Jpeg(data)
     if data.startswith(png.SIGNATURE):
@@ -23,7 +23,7 @@ def open_image(data: bytes) -> Source:
         raise Unusable("empty", "the file is empty")
     from .other import OtherImage  # most runs never need Pillow
 
-    return OtherImage(data)
+    return OtherImage(data, page=page)
 
 
 def prepare_source(
@@ -47,7 +47,7 @@ def prepare_source(
             source.prove(tones)
         return source.data, None
     pixels = render(source, placement, tones=tones)
-    if isinstance(source, jpeg.Jpeg) and pixels.dtype == np.uint8:
+    if (isinstance(source, jpeg.Jpeg) or source.converts_to_jpeg) and pixels.dtype == np.uint8:
         return jpeg.encode(pixels, *(_RESIZED_JPEG if placement else _CONVERTED_JPEG)), reason
     return png.encode(pixels), reason
 

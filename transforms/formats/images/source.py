@@ -20,6 +20,7 @@ class Source(abc.ABC):
     height: int
     orientation = exif.UPRIGHT
     reductions: tuple[int, ...] = ()  # factors by which `decode` can shrink the image at no cost, largest first
+    converts_to_jpeg = False  # for a lossy photo, whose PNG would be many times as large
     states_its_range = False  # whether the file says which of its 16 bits are in use, so that --bits does not apply
     _decoded: tuple[np.ndarray, int] | None = None  # the last upright pixels, and their reduction
 

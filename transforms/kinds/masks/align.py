@@ -25,12 +25,14 @@ class AlignedMask(NamedTuple):
     overlap: int  # pixels to which merged masks gave different classes
 
 
-def upright_mask(data: bytes, image: Source, classes: Classes, drawn_on: DrawnOn | None = None) -> Mask:
+def upright_mask(
+    data: bytes, image: Source, classes: Classes, drawn_on: DrawnOn | None = None, page: int | None = None
+) -> Mask:
     """One mask file, turned to lie on the upright image. Raises Unusable.
 
     `drawn_on` says whether the masks' author saw the images turned by their EXIF orientation, where sizes cannot tell.
     """
-    source = open_image(data)
+    source = open_image(data, page)
     orientation = _orientation(source, image, drawn_on)
     mask = read_mask(source, classes)
     image.losses.further_pages = max(image.losses.further_pages, source.losses.further_pages)  # of the pair

@@ -70,7 +70,7 @@ def count_ids(ids: np.ndarray) -> np.ndarray:
 
 def _is_lossy(data: bytes) -> bool:
     kind = format_of(data)
-    return kind == "JPEG" or (kind == "WEBP" and b"VP8L" not in data)
+    return kind in ("JPEG", "HEIC") or (kind == "WEBP" and b"VP8L" not in data)
 
 
 def _cut_in_two(shades: Shades, classes: Classes, is_lossy: bool) -> tuple[np.ndarray, Reading] | None:
@@ -134,7 +134,8 @@ def _is_drawn_in_alpha(source: Source, shades: Shades, classes: Classes) -> bool
     from ...formats.images.other import OtherImage
 
     # Without class colours, a palette's indices are read, and they do differ.
-    return bool(classes.colours) and OtherImage(source.data).load().has_transparency_data
+    image = source if isinstance(source, OtherImage) else OtherImage(source.data)
+    return bool(classes.colours) and image.load().has_transparency_data
 
 
 def _best_ids(shades: Shades, classes: Classes) -> np.ndarray:

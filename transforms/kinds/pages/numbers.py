@@ -1,4 +1,4 @@
-"""What a page's file name says: its document, and whether it comes first."""
+"""Each page's document, and whether it comes first: by its place in a file of several pages, or by its file's name."""
 
 import re
 import unicodedata
@@ -9,17 +9,33 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...core.escaping import name_bytes
 from ..layouts.names import GROUP_NAME
+from .paged_files import PAGE, page_numbers
 
 FIRST, OTHER = LABELS = ["first", "other"]
 
 
-def label_pages(files: pa.Table, page_regex: str, first_page: int) -> pa.Table:
-    """Adds each file's label, and its document as the group unless a pattern captured one."""
+def has_several_pages(files: pa.Table) -> set[bool]:
+    """For `Collect`: not empty if a file has a second page."""
+    return {True} if pc.greater(col.optional(files, PAGE, pa.int32()), 1).true_count else set()
+
+
+def label_pages(files: pa.Table, page_regex: str, first_page: int, has_documents: bool = False) -> pa.Table:
+    """Adds each page's label, and its document as the group unless it has one.
+
+    `has_documents` says that some files of the input have several pages. PDFs of one page are then documents too, and
+    so are TIFFs whose names give no number. Otherwise a PDF may be one page of a document that was cut up.
+    """
     search = re.compile(page_regex).search
-    numbers, documents = [], []
-    for key in col.decoded(files["key"]):
-        folder, _, name = key.rpartition("/")
-        match = search(name)
+    numbers, documents = list[int | None](), list[bytes]()
+    for key, source, place in zip(
+        col.decoded(files["key"]), files[col.SOURCE].to_pylist(), page_numbers(files), strict=True
+    ):
+        folder, _, name = (key.rpartition("#")[0] if place else key).rpartition("/")
+        match = None if place and has_documents else search(name)
+        if not match and (place or (has_documents and name.lower().endswith((".tif", ".tiff")))):
+            numbers.append(first_page + (place or 1) - 1)
+            documents.append(source.rpartition(b"#")[0] if place else source)
+            continue
         groups = match.groupdict() if match else {}
         page = groups.get("page") or str(first_page)  # a document of one page needs no number
         numbers.append(int(page) if match and page.isdecimal() and len(page) < 19 else None)
