@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support import cli, put_images, run_job, snapshot
+from tests.support.archives import pack
 from tests.support.cases import CASES, as_flags
 from tests.support.cloud import PAGE_SIZE, object_store
 from transforms import storage
@@ -42,6 +43,17 @@ def test_every_job_gives_the_local_bytes(server, case, job, monkeypatch):
     run_job(job, **options)
     assert any(method == "GET" and "/spool/" in path for method, path in server.requests)
     assert server.snapshot(options["output"]) == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["zip", "tar", "tar.gz"])
+def test_an_archive_in_a_bucket(server, suffix, build, tmp_path):
+    options, folder = CASES["images"](tmp_path / "input"), server.folder()
+    expected = snapshot(build("images", local := options.pop("input"), **options))
+    storage.write(source := f"{folder}/data.{suffix}", pack(local, tmp_path / f"data.{suffix}").read_bytes())
+    run_job("images", input=source, output=f"{folder}/output", workers=1, **options)
+    assert server.snapshot(f"{folder}/output") == expected
+    assert snapshot(build("images", source, **options)) == expected
 
 
 @pytest.mark.slow

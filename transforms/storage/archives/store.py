@@ -138,12 +138,13 @@ class ArchiveStore(Store):
         found: list[Any] = [None] * len(reads)
         fetches: dict[Store, dict[int, Read]] = collections.defaultdict(dict)
         for archive, places, rows in self._look_up([read[0] for read in reads]):
-            store = real_store_for(archive.source.path if archive else reads[places[0]][0])
             if archive is None:
                 for place in places:
+                    store = real_store_for(reads[place][0])
                     found[place], fetches[store][place] = (store, None), reads[place]
             elif len(archive.rows):
                 source, base, _, source_stamp = archive.source
+                store = real_store_for(source)
                 wanted, stamps = fetches[store], (None, archive.stamp)
                 for place, row, member in zip(places, rows.tolist(), archive.rows[rows].tolist(), strict=True):
                     if row >= 0 and reads[place][3] in stamps:
