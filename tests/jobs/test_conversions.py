@@ -134,7 +134,7 @@ def test_further_frames_are_counted_or_stop_the_job(build, tmp_path):
     save(tmp_path / "in/b/doc.2.gif", np.asarray(pages[0]), **stack)
     report = read_json(build("images", tmp_path / "in", split="train=1.0"), "report.json")
     assert report["further_pages"] == {"files": 2, "left_out": 6}
-    advice("pages", tmp_path / "in", tmp_path, "3 would be lost")
+    advice("pages", tmp_path / "in", tmp_path, "3 would be lost", max_other_pages="off")
     put_images(tmp_path / "pairs", ["images/v.png"])
     save(tmp_path / "pairs/masks/v.gif", np.asarray(pages[0]), **stack)
     advice("segmentation", tmp_path / "pairs", tmp_path, "3 would be lost")
