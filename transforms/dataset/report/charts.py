@@ -72,7 +72,10 @@ def histograms(entries: Sequence[Entry]) -> list[Markup]:
 def token_bars(entries: Sequence[Entry]) -> list[Markup]:
     """The same tokens in each, so that their bars can be compared."""
     shares = [
-        {one["token"]: one["count"] / entry.get("values", entry["count"] + entry["missing"]) for one in listed}
+        {
+            spell_token(one["token"]): one["count"] / entry.get("values", entry["count"] + entry["missing"])
+            for one in listed
+        }
         for entry in entries
         for listed in [entry.get("commonest", [])]
     ]
@@ -85,8 +88,7 @@ def token_bars(entries: Sequence[Entry]) -> list[Markup]:
 
     def line(token: str, share: float | None, is_whole: bool) -> Markup:
         caption = ("0" if is_whole else "–") if share is None else _percent(share)
-        spelled = spell_token(token)
-        label = tag("span", shorten(spelled if spelled.strip() else repr(spelled), 60))
+        label = tag("span", shorten(token if token.strip() else repr(token), 60))
         return tag("div", label, bar((share or 0) / largest, caption), class_="token")
 
     return [

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...columns import MEASURED, SOURCE, numbers, one_array
+from ...columns import MEASURED, SOURCE, matrix, numbers
 from ...core.schema import Feature
 from ...errors import Unusable
 from ..readers.pixels import channels_of, decode_image, raw_array
@@ -98,7 +98,7 @@ class PictureCollector:
         sizes = self._stored_sizes(payloads, rows, is_scanned)
         scanned, original = np.full((len(sizes), 2, 3), np.nan), sizes
         if is_measured := is_scanned and MEASURED in rows.column_names:
-            found = one_array(rows[MEASURED]).flatten().to_numpy().reshape(-1, 8).astype(np.float64)
+            found = matrix(rows, MEASURED).astype(np.float64)
             original, means, deviations = found[:, :2], found[:, 2:5] / 255, found[:, 5:] / 255
             scanned = np.stack([means, means * means + deviations * deviations], 1)
         if self._quota is None:
