@@ -41,7 +41,7 @@ class Profile:
     def vocabularies(self) -> dict[str, list[Any]]:
         by_field = {feature.vocabulary: feature.name for feature in self.schema if feature.vocabulary}
         stored = {field: name for field, name in by_field.items() if f"vocab/{field}.json" in self.dataset.files}
-        return {field: self.dataset.vocabulary(name) for field, name in stored.items()}
+        return {field: list(map(_hashable, self.dataset.vocabulary(name))) for field, name in stored.items()}
 
     def tokens(self, feature: Feature) -> list[Any] | None:
         return self.vocabularies.get(feature.vocabulary or "")
@@ -80,9 +80,18 @@ class Profile:
 
     def _read_json(self, name: str) -> dict[str, Any]:
         try:
-            return json.loads(self.dataset.read_checked(name))
+            return json.loads(self.dataset.read_checked(name), object_hook=_with_hashable_token)
         except ValueError:
             raise Damaged(self.dataset.path(name), "it is not JSON") from None
+
+
+def _hashable(token: Any) -> Any:
+    """A pipeline of one's own may have any JSON value as a token."""
+    return json.dumps(token) if isinstance(token, list | dict) else token
+
+
+def _with_hashable_token(entry: dict[str, Any]) -> dict[str, Any]:
+    return entry | {"token": _hashable(entry["token"])} if entry.keys() == {"token", "id", "count"} else entry
 
 
 def _as_column(feature: Feature, rows: Any) -> pa.Array:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from .... import storage
 from ....columns import one_array
+from ....dataset.manifest import SCALING
 from ....errors import DataError, Unusable, UsageError
 from ....stages.fit.numbers import Histogram, Moments
 from ..config import Field, Table
@@ -17,8 +18,7 @@ from .expressions import value_of
 from .spec import FITTED_STEPS, Step
 from .terms import BOOL, FLOAT, FLOAT32, INT, Term, compute, constant
 
-SCALING = "scaling.json"
-Fitted = dict[str, Any]  # a field's entry in that file
+Fitted = dict[str, Any]  # a field's entry in scaling.json
 _NEEDS = {"z_score": ("mean", "std"), "min_max": ("min", "max"), "quantiles": ("boundaries",)}
 
 
