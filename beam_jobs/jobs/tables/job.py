@@ -98,7 +98,7 @@ class RowJob(Job[RowOptionsT]):
         if main.k_core and not self.options.preview:  # a few first rows have no core
             scanned, others = keep_k_core(scanned, config, run.context, run.spool)
             seen.append(others)
-        run.kept.update(seen=seen, ledgers=scanned.ledger)
+        run.kept["seen"] = seen
         if self._splits_by_values:
             events = SeparateEvents(main, self._free_text, self.split, run.spool)
             return Scanned(scanned.examples | events, scanned.ledger)
@@ -124,7 +124,7 @@ class RowJob(Job[RowOptionsT]):
         if self._splits_by_values and text_candidates(config.written[0]):
             sides[1] = beam.pvalue.AsList(examples | Collect(free_text_columns))
         if any(table.where or table.k_core for table in config.written):
-            sides[2] = beam.pvalue.AsList(run.kept["ledgers"])
+            sides[2] = beam.pvalue.AsList(run.ledger)
         if needs_all_rows(config, self._settings):
             sides.append(beam.pvalue.AsList(examples))
         counted = examples | CountTables(table_set, self.split.train, self.options.seed, spool)

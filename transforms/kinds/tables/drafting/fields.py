@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ....formats.nested import is_list
 from ..config import Column, Field
-from ..config_fields import feature_name
+from ..config_node import feature_name
 from ..number_lists import split_lists
 from ..numbers import EITHER_MARK, fits_mark, show, shown_marks
 from .sampling import LIST_DELIMITER, Sample, Sampled

@@ -12,7 +12,7 @@ from ....core.split_spec import is_split_name
 from ....errors import DataError
 from ...layouts.split_names import splits_named
 from ..config import Column
-from ..config_fields import feature_name
+from ..config_node import feature_name
 from ..given import given_splits, split_hints, stem
 from ..table_set import matches
 from .fields import draft_decimal, draft_fields, field_name, keep_unique_tokens
