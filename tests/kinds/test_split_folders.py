@@ -11,6 +11,12 @@ from transforms.kinds.layouts.split_names import root_splits, split_folders
         ("bullet_train project_dev car", "- - -"),
         ("test1 test2", "- -"),
         ("train val eval", "train val test"),
+        ("DUTS-TR DUTS-TE extra", "train test -"),
+        ("FruitTrain FruitTest", "train test"),
+        ("Training_Data_Aug Testing_Data_Aug", "train test"),
+        ("train_val test", "train test"),
+        ("tr te en", "- - -"),
+        ("train_station test_tube TREE TEA", "- - - -"),
     ],
 )
 def test_a_name_that_is_not_plain_needs_a_partner(names, splits):

@@ -116,7 +116,9 @@ def _():
 @published("Oxford-IIIT Pet, trimaps")
 def _():
     names, more = _pets()
-    return under("oxford-iiit-pet", {f"images/{name}.jpg": (None, [1, 2, 3]) for name in names}, more)
+    return under(
+        "oxford-iiit-pet", {f"images/{name}.jpg": (split, [1, 2, 3]) for name, (split, _) in names.items()}, more
+    )
 
 
 @published("Dogs vs. Cats")

@@ -48,6 +48,7 @@ class ImagesOptions(ImageFileOptions):
     )
     file_column: str | None = option(None, "COLUMN", "its column of file names, by name or by position from 0")
     label_column: str | None = option(None, "COLUMN", "its column of labels; or its 0/1 columns, as a,b,c")
+    split_column: str | None = option(None, "COLUMN", "its column of splits, or none (default: found by its cells)")
     columns: tuple[str, ...] = option((), "A,B,...", "more of its columns, to store as features", _names)
     unlabeled_test: bool = option(False, None, "the test split has no labels, whatever its names say")
     label_type: str | None = option(

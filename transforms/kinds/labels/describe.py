@@ -151,7 +151,7 @@ def _check_classes(totals: LabelTotals, labeler: Labeler, found: list[str]) -> N
             f"{totals.labeled:,} images would have {len(found):,} classes from {labeler.source}: {_some(set(found))}",
             [(f"if they are {meaning}", f"--label-type {name}") for name, meaning in meanings.items()],
         )
-    are_ours = not labeler.layout.split_names and not labeler.layout.split_lists
+    are_ours = not (labeler.layout.split_names or labeler.layout.split_lists or labeler.layout.split_column)
     # Whoever groups by class asks for classes that train has not seen, and a few characters prove nothing.
     if (
         not train

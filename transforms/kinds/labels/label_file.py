@@ -10,6 +10,7 @@ from ...errors import DataError, UsageError
 from ...formats.delimited.dialect import ONE_COLUMN, find_column, name_key
 from ...formats.small_table import read_table
 from .settings import LabelSettings
+from .split_column import NO_COLUMN, find_split_column, read_splits
 
 _PATH_COLUMNS = ("filename", "file", "filepath", "path", "imagepath", "image.path", "image", "imagename", "imageid")
 _FILE_COLUMNS = (*_PATH_COLUMNS, "imageindex", "img", "id", "name")
@@ -19,6 +20,7 @@ _EXTENSION = r"\.(?:jpe?g|png|gif|bmp|tiff?|webp|p[pg]m)"
 _IMAGE_NAME = re.compile(rf".*{_EXTENSION}\s*", re.IGNORECASE)
 _NAME_AND_SPACE = re.compile(rf"{_EXTENSION} ", re.IGNORECASE)
 _FIRST_LINE = re.compile(rf"[^\t,;\"]*{_EXTENSION}(?P<mark>\t| (?! *[,;\t]))", re.IGNORECASE)
+_CAPTION_NUMBER = re.compile(rf"({_EXTENSION})#\d+$", re.IGNORECASE)  # a.jpg#0, as in Flickr's token files
 _IS_SET = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "-1": False, "false": False, "": False}
 Cell = str | list[str]
 
@@ -33,6 +35,8 @@ class Rows(NamedTuple):
     others: list[list[str]]
     heading: str  # of the label column
     tags: list[str]  # the names of the 0/1 columns
+    split_column: str | None
+    splits: list[str]  # from that column; empty texts if there is none
 
 
 class _Table(NamedTuple):
@@ -41,7 +45,8 @@ class _Table(NamedTuple):
     columns: list[list]
 
 
-def read_label_file(path: str, settings: LabelSettings, names_have_spaces: bool = False) -> Rows:
+def read_label_file(path: str, settings: LabelSettings, names_have_spaces: bool = False, is_alone: bool = True) -> Rows:
+    """Beside other label files, one may hold only names, as a contest's test.csv does."""
     header, lines, columns = _read(path, settings, names_have_spaces)
     if not lines:
         raise DataError(f"{path} has no rows")
@@ -62,15 +67,19 @@ def read_label_file(path: str, settings: LabelSettings, names_have_spaces: bool 
         files = suffixed[0]
     wanted = _label_columns(settings.label_column, header)
     labels = list(map(place, wanted)) or [i for i in [usual(_CLASS_COLUMNS + TEXT_COLUMNS)] if i is not None]
-    if files is None and len(used) <= 2:
+    if files is None and (len(used) <= 2 or (labels and not header)):
         files = next((i for i in used if i not in labels), None)
-    rest = [i for i in used if i != files and i not in others]
+    headings = header or list(map(str, range(len(columns))))
+    spare = {headings[i]: columns[i] for i in used if i != files and i not in labels and (header or len(used) > 2)}
+    split_column = settings.split_column or find_split_column(path, spare)
+    split = None if split_column in (None, NO_COLUMN) else place(str(split_column))
+    rest = [i for i in used if i not in (files, split, *others)]
     flags = [i for i in rest if header and all(isinstance(c, str) and c.strip().lower() in _IS_SET for c in columns[i])]
     is_flags = len(labels) > 1
     if (
         not labels
         and flags == rest
-        and (len(rest) > 1 or settings.label_type == "tags" or path.endswith("_classes.csv"))
+        and (len(rest) > 1 or settings.label_type == "tags" or path.lower().endswith("_classes.csv"))
     ):
         labels, is_flags = flags, bool(flags)
     elif not labels and len(rest) == 1:
@@ -80,7 +89,9 @@ def read_label_file(path: str, settings: LabelSettings, names_have_spaces: bool 
     elif not labels and not header and files == 0 and os.path.basename(path) == "val_annotations.txt":
         labels = [1]  # Tiny ImageNet's, where a box follows
     labels = [] if settings.label_type == "none" else labels
-    if files is None or not (labels or settings.label_type == "none" or (others and not rest)):
+    if files is None or not (
+        labels or settings.label_type == "none" or (not rest and (others or split is not None or not is_alone))
+    ):
         raise _which_columns(path, header or list(map(str, used)), files is None)
 
     tags = [(header or [])[i].strip() if header else str(i) for i in labels] if is_flags else []
@@ -89,7 +100,9 @@ def read_label_file(path: str, settings: LabelSettings, names_have_spaces: bool 
     )
     texts = [[", ".join(cell) if isinstance(cell, list) else cell.strip() for cell in columns[i]] for i in others]
     heading = keys[labels[0]] if keys and labels else ""
-    return Rows(path, lines, [str(name).strip() for name in columns[files]], cells, texts, heading, tags)
+    names = [_CAPTION_NUMBER.sub(r"\1", str(name).strip()) for name in columns[files]]
+    splits = [""] * len(names) if split is None else read_splits(path, headings[split], columns[split])
+    return Rows(path, lines, names, cells, texts, heading, tags, None if split is None else headings[split], splits)
 
 
 def _label_columns(option: str | None, header: list[str] | None) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from ..layouts.file_layout import unclear
 from ..layouts.overview import FileGroup
-from ..layouts.split_names import are_several, splits_named
+from ..layouts.split_names import are_several, file_splits, splits_named
 from .label_file import TEXT_COLUMNS, Cell, Rows
 from .name_list import Entry, Scope
 
@@ -33,6 +33,11 @@ def label_type_of(files: Sequence[Rows]) -> str:
     if 3 * len(numbers) > 2 * len(labels):  # an `n/a` among measurements is a reject, and makes no classes of them
         has_decimals = any(re.search("[.,eE]", number) and not _WHOLE.fullmatch(number) for number in numbers)
         return "float" if has_decimals and (is_varied or len(labels) > _MOST_DECIMAL_CLASSES) else "class"
+    counts = {len(label.split()) if re.fullmatch(r"[-\d.]+(?: +[-\d.]+)+", label) else 0 for label in labels}
+    if not files[0].heading and len(counts) == 1 and min(counts):
+        choices = [(f"if number {n} is the label", f"--label-column {n}") for n in range(1, min(*counts, 4) + 1)]
+        choices += [("if each is a tag", "--label-type tags"), ("if together they are one", "--label-type class")]
+        raise unclear(f"{files[0].path} has several numbers for each image, such as {min(labels)!r}", choices)
     if is_varied and files[0].heading in TEXT_COLUMNS:
         return "text"
     if (separator := _separator(labels)) and _look_like_tags(labels, separator):
@@ -55,13 +60,14 @@ def split_tags(label: Cell, separator: str | None) -> list[str]:
 
 
 def entries_of(files: Sequence[Rows], kind: str, separator: str | None, places: "Places") -> list[Entry]:
-    """Each entry's values are its label, its tags or its number, its file's split, and its other columns."""
+    """Each entry's values are its label, its tags or its number, its split, and its other columns."""
     entries = []
     for rows, scope in zip(files, places.scopes([rows.path for rows in files]), strict=True):
         source = places.name_of(rows.path)
         labels = _labels(rows.labels or [""] * len(rows.names), kind, separator)
-        for line, name, label, *others in zip(rows.lines, rows.names, labels, *rows.others, strict=True):
-            entries.append(Entry(places.local(name), (*label, scope.split or "", *others), source, line, scope))
+        names = places.local_names(rows.names)
+        for line, name, label, split, *others in zip(rows.lines, names, labels, rows.splits, *rows.others, strict=True):
+            entries.append(Entry(name, (*label, split or scope.split or "", *others), source, line, scope))
     return _merged(entries, kind) if kind in ("tags", "text") else entries
 
 
@@ -86,9 +92,7 @@ class Places:
         if len(paths) == 1:
             return [Scope()]
         folders = [posixpath.dirname(path) + "/" for path in paths]
-        words = [re.split(r"[-_ .]", posixpath.basename(path)) for path in paths]
-        named = splits_named(word for own in words for word in own)
-        splits = [next((named[word] for word in own if word in named), None) for own in words]
+        splits = list(map(file_splits(paths).get, paths))
         is_by_split = all(splits) and are_several({str(split): str(split) for split in splits})
         return [
             Scope(
@@ -97,7 +101,16 @@ class Places:
             for folder, split in zip(folders, splits, strict=True)
         ]
 
-    def local(self, name: str) -> str:
+    def local_names(self, names: Sequence[str]) -> list[str]:
+        """Also drops a first folder that all rows have and the input lacks, as when it was renamed after unpacking."""
+        names = list(map(self._local_name, names))
+        folders = {name[: name.rfind("/") + 1] for name in names}
+        tops, below = ({folder.partition("/")[part] for folder in folders} for part in (0, 2))
+        if len(tops) == 1 and not splits_named(tops) and not folders & self._endings and (below - {""}) & self._endings:
+            return [name.partition("/")[2] for name in names]
+        return names
+
+    def _local_name(self, name: str) -> str:
         """A path from another machine keeps as many of its last folders as the input has."""
         name = name.replace("\\", "/")
         if not _ELSEWHERE.match(name):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...core.escaping import name_bytes
 from ...errors import UsageError
+from ..layouts.annotations import unread_lists
 from ..layouts.detect_labels import Detector, names_differ
 from ..layouts.file_layout import FileLayout, with_labels
 from ..layouts.known import CLASS_FOLDERS, FILE_NAMES, IMAGES, LABELS_ELSEWHERE, LabeledLayout
@@ -101,7 +102,11 @@ class Labeler:
         return files
 
     def _with_split(self, files: pa.Table, split: pa.Array) -> pa.Table:
-        """Label files named train.csv and test.csv give the splits, unless something else does."""
+        """A column of splits comes before folders. The names train.csv and test.csv count only if nothing else does."""
+        if self.layout.split_column:
+            split = pc.coalesce(split, col.optional(files, col.GIVEN, pa.string()))
+            detail = f"no row gives it a split in the column {self.layout.split_column}"
+            return col.skip_where(col.with_column(files, col.GIVEN, split), split.is_null(), "outside_splits", detail)
         is_given = col.GIVEN in files.column_names or split.null_count == len(split)
         return files if is_given else col.with_column(files, col.GIVEN, split)
 
@@ -121,11 +126,18 @@ def plan_labels(given: FileLayout, groups: list[FileGroup], settings: LabelSetti
     images = [group for group in groups if not group.is_annotation]
     places = Places(given.roots, images)
     has_spaces = any(" " in key for group in images for key in group.keys)
-    files = [read_label_file(path, settings, has_spaces) for path in given.label_files]
+
+    def read(paths: tuple[str, ...]) -> list[Rows]:
+        return [read_label_file(path, settings, has_spaces, is_alone=len(paths) == 1) for path in paths]
+
+    files = read(given.label_files)
     layout = _detect(given, groups, settings, files, places)
-    files = files or [read_label_file(path, settings, has_spaces) for path in layout.label_files]
-    if not files and (settings.columns or settings.file_column or settings.label_column):
-        raise UsageError("--file-column, --label-column and --columns need --label-file")
+    files = files or read(layout.label_files)
+    if not files and (settings.columns or settings.file_column or settings.label_column or settings.split_column):
+        raise UsageError("--file-column, --label-column, --split-column and --columns need --label-file")
+    split_columns = (rows.split_column for rows in files if rows.split_column and not layout.split_lists)
+    layout = dataclasses.replace(layout, split_column=next(split_columns, None))
+    unread_lists(layout, groups, may_take=False)  # the graph has a step for lists only if the option is given
 
     folders = {name for group in images for name in group.folder}
     said = {cell.strip() for rows in files for cell in rows.labels or () if isinstance(cell, str)}
@@ -138,6 +150,11 @@ def plan_labels(given: FileLayout, groups: list[FileGroup], settings: LabelSetti
         kind = "tags"
     separator = settings.tag_separator or (tag_separator_of(files) if kind == "tags" else None)
     entries = entries_of(files, kind, separator, places) if files else []
+    if layout.split_column:  # 1.jpg may be in both train/ and test/
+        in_paths = set(layout.split_names)
+        entries = [
+            e._replace(scope=e.scope._replace(split=e.values[2])) if e.values[2] in in_paths else e for e in entries
+        ]
     if kind == "class":
         # A file may give a class by its number: 7 for the folder 00007, or for the line `7 ash` of --classes.
         known = {str(int(name)): name for name in sorted(folders) if name.isdecimal() and layout.captures("label")}

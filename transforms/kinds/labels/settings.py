@@ -14,6 +14,7 @@ class LabelSettings:
     test_label_regex: str | None = None
     file_column: str | None = None
     label_column: str | None = None
+    split_column: str | None = None
     columns: tuple[str, ...] = ()
     unlabeled_test: bool = False
     label_type: str | None = None

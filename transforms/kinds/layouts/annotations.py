@@ -1,5 +1,6 @@
 """Files beside the images that may hold their labels, and the job or option that reads them."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Collection, Iterable
@@ -7,16 +8,18 @@ from typing import NamedTuple
 
 from ... import storage
 from ...core.escaping import name_bytes
-from .file_layout import FileLayout
+from .file_layout import FileLayout, unclear
 from .overview import FileGroup, count
-from .patterns import glob_regex
-from .sections import literal
-from .split_names import splits_named
+from .patterns import escape, glob_regex
+from .sections import by, literal, some
+from .split_names import are_several, file_splits, splits_named
 
-_SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xml", "mat")
+_BINARY = (".parquet", ".mat", ".xlsx", ".xls")
+_SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "xml", *(suffix[1:] for suffix in _BINARY))
 ANNOTATION = rf"\.(?:{'|'.join(_SUFFIXES)})$"
 _PROSE = re.compile(r"(?:readme|licen[cs]e|copying|notice|changelog|citation)\.|.*submission", re.IGNORECASE)
 _BOXES = re.compile(rb'\A\W*\d+(?:[ ,]+[-\d.e]+){4}|<bndbox>|"bbox"|\bx_?min\b|\A\s*\Z', re.IGNORECASE)
+_SPLIT_WORDS = re.compile(r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|[-_ +]", re.IGNORECASE)
 _READ_BYTES = 8 << 20
 _FILES_READ = 16
 
@@ -36,7 +39,7 @@ def holds_boxes(path: str) -> bool:
 
 
 def find(glob: str, annotations: Iterable[FileGroup], given: FileLayout) -> tuple[str, ...]:
-    regex = re.compile(glob_regex([glob]).encode())
+    regex = re.compile(glob_regex([glob]).encode(), re.IGNORECASE)
     pairs = (pair for group in annotations for pair in zip(group.keys, group.paths(given.roots), strict=True))
     return tuple(path for key, path in pairs if regex.match(name_bytes(key)))
 
@@ -60,21 +63,67 @@ def unread(
         is_text = beside[0].extension == "txt" and not has_boxes
         choices = [("each holds an image's label", _label_patterns(annotations, every_image))] if is_text else []
         return Unread(path, choices, has_boxes)
-    words = [b"(?<![^\\W_])" + re.escape(name_bytes(stem)) + b"(?![^\\W_])" for stem in images[0].stems]
     named = re.compile(rb"\.(?:jpe?g|png|gif|bmp|tiff?|webp|ppm)\b", re.IGNORECASE)
     paths = [path for group in annotations for path in group.paths(given.roots) if path not in used]
-    found = [
-        path
-        for path in paths[:_FILES_READ]
-        if named.search(text := start_of(path))
-        or all(re.search(word, text) for word in words)
-        or path.endswith((".parquet", ".mat"))
-    ]
-    tables = [path for path in found if not path.endswith((".xml", ".mat")) and not holds_boxes(path)]
+    texts = {path: start_of(path) for path in paths[:_FILES_READ]}
+    naming = _naming(texts, images[0])
+    found = [path for path in texts if path in naming or named.search(texts[path]) or path.endswith(_BINARY)]
+    tables = [path for path in found if not path.endswith((".xml", *_BINARY[1:])) and not holds_boxes(path)]
     choices = [("to take the labels from it", f"--label-file {shlex.quote(path)}") for path in tables[:4]]
     if len(tables) > 1:
-        choices.insert(0, ("to read them all", " ".join(f"--label-file {shlex.quote(path)}" for path in tables)))
+        together = [list(splits) for splits in _families(tables)] or [tables]
+        choices[:0] = [
+            ("to read these together", " ".join(f"--label-file {shlex.quote(path)}" for path in own))
+            for own in together
+        ]
     return Unread(found[0], choices, any(map(holds_boxes, found))) if found else None
+
+
+def unread_lists(layout: FileLayout, groups: list[FileGroup], may_take: bool) -> tuple[tuple[str, str], ...]:
+    """Lists such as train.txt and test.txt, where the images that they name would otherwise be split anew.
+
+    Stops with the lists as options, unless `may_take` and there is only one set of them.
+    """
+    if not layout.known_as or layout.split_names or layout.split_lists or layout.split_column:
+        return ()
+    keys = {
+        path: key
+        for group in groups
+        if group.is_annotation and group.extension in ("txt", "csv", "tsv")
+        for key, path in zip(group.keys, group.paths(layout.roots), strict=True)
+        if path not in layout.label_files
+    }
+    images, families = [group for group in groups if not group.is_annotation][:_FILES_READ], _families(keys)
+    found = []
+    for splits in families[:_FILES_READ]:
+        texts = {path: start_of(path) for path in splits}
+        if any(_naming(texts, group) for group in images):
+            found.append(tuple((split, path) for path, split in splits.items()))
+    if len(found) <= may_take:
+        return next(iter(found), ())
+    options = (",".join(map("=".join, lists)) for lists in found[:4])
+    choices = [("to keep these splits", f"--split-list {shlex.quote(option)}") for option in options]
+    names = sorted(keys[path] for splits in families for path in splits)
+    flags = " ".join(f"--exclude {shlex.quote('./' + escape(name))}" for name in names)
+    raise unclear(f"{some(names)} list the images of each split", [*choices, ("to split them anew", flags)])
+
+
+def _families(paths: Iterable[str]) -> list[dict[str, str]]:
+    """Files of one folder that have one for each of several splits, such as train1.txt and test1.txt."""
+    families = []
+    for own in by(paths, posixpath.dirname).values():
+        splits = file_splits(own)
+        for alike in by(splits, lambda path: _SPLIT_WORDS.sub("", posixpath.basename(path)).lower()).values():
+            shortest = {splits[path]: path for path in sorted(alike, key=len, reverse=True)}  # train, not trainval
+            families.append({path: split for split, path in sorted(shortest.items())})
+    return list(filter(are_several, families))
+
+
+def _naming(texts: dict[str, bytes], images: FileGroup) -> set[str]:
+    """The texts that name one of the group's examples, provided that each example is named somewhere."""
+    words = (rb"(?<![^\W_])" + re.escape(name_bytes(stem)) + rb"(?![^\W_])" for stem in images.stems)
+    found = [{path for path, text in texts.items() if re.search(word, text)} for word in words]
+    return set().union(*found) if all(found) else set()
 
 
 def _label_patterns(texts: list[FileGroup], images: list[FileGroup]) -> str:
@@ -83,6 +132,6 @@ def _label_patterns(texts: list[FileGroup], images: list[FileGroup]) -> str:
     for folder in sorted({group.folder for group in images}):
         own = (group for group in texts if group.extension == "txt")
         best = max(own, key=lambda group: (len(set(group.folder) & set(folder)), group.files))
-        pattern, text = literal(folder) + "{name}.*", literal(best.folder) + "{name}.txt"
+        pattern, text = literal(folder) + "{name}.*", literal(best.folder) + "{name}" + best.names[0][-len(".txt") :]
         flags.append(f"--pattern {shlex.quote(pattern)} --label-pattern {shlex.quote(text)}")
     return " ".join(flags)

@@ -28,7 +28,7 @@ def settle(given: FileLayout, groups: list[FileGroup], propose: Callable[[], Fil
         examples = examples.filter(pc.invert(is_excluded(examples, layout.exclude, layout.roots)))
         found = layout.match(examples)
         texts = set(col.decoded(found["split"].drop_null())) if "split" in found else set()
-    named = splits_named(texts)
+    named = splits_named(texts, loosely=True)
     splits = tuple((text, named.get(text, text)) for text in sorted(texts) if text)
     if odd := [text for text, split in splits if not is_split_name(split)]:
         raise UsageError(f"{{split}} captures {odd[0]!r}, and a split's name has only letters, digits and '_'")

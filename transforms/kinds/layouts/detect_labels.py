@@ -13,7 +13,7 @@ from .file_layout import FileLayout, unclear
 from .known import CAMERA, CLASS_FOLDERS, CONTAINER, FILE_NAMES, INPUTS, LabeledLayout
 from .overview import NUMBER, UNDERSCORED, FileGroup, count
 from .sections import MASK, Section, by, folder_role, literal, names_at, propose_by_section, some, spell
-from .split_names import splits_named
+from .split_names import splits_named, twins
 
 _CODE = re.compile(r"[^\W_]{1,10}")  # a name that may be a label, as a captcha's is
 
@@ -73,6 +73,7 @@ class Detector:
             choices = [("those above", layout.options()), ("those below", self._layout(row, shapes).options())]
             raise unclear("the classes may be the folders above the split folders, or those below them", choices)
         if row.needs == "classes":
+            self._check_twins(layout, shapes)
             self._check_depth(row, shapes)
         is_weak = not are_above and (len(classes) < 2 or all(map(CONTAINER.fullmatch, classes)))
         if is_weak and row in (CLASS_FOLDERS, FILE_NAMES):
@@ -84,7 +85,7 @@ class Detector:
             return False
         if row.label_files:
             paths = annotations.find(row.label_files, self._annotations, self.given)
-            return bool(paths) and re.match(row.first_line.encode(), annotations.start_of(paths[0])) is not None
+            return bool(paths) and re.match(row.first_line.encode(), annotations.start_of(paths[0]), re.I) is not None
         if row.label_pattern and self._annotations:
             image, text = (pattern.removeprefix("{name}") for pattern in (row.flat[0], row.label_pattern))
             ending = re.compile(re.escape(image).replace(r"\*", "[^./]*") + "$")
@@ -145,6 +146,16 @@ class Detector:
         labels = [_name_labels(own) for own in by(self._files, lambda group: group.root).values()]
         return all(len(own) > 1 and all(map(str.isalpha, own)) for own in labels)
 
+    def _check_twins(self, layout: FileLayout, shapes: list[_Shape]) -> None:
+        """trainA, trainB, testA and testB are two classes in two splits."""
+        section, _, wrappers, classes = shapes[0]
+        found = {name: (rest, split) for rest, own in twins(classes).items() for name, split in own.items()}
+        if not section.split and found and found.keys() == classes.keys():
+            patterns = (f"{wrappers}{literal([n])}**{{split={s}}}{{label={rest}}}" for n, (rest, s) in found.items())
+            both = dataclasses.replace(layout, patterns=tuple(patterns))
+            choices = [("each names a split and a class", both.options()), ("each is a class", layout.options())]
+            raise unclear(f"the folders {some(classes)} have words for splits in their names", choices)
+
     def _check_depth(self, row: LabeledLayout, shapes: list[_Shape]) -> None:
         """Stops where the classes may be the first folders, or those that hold the files."""
         readings = {"the first folder": "{label}/**", "the path below it": "*/{label}/*", "the whole path": "{label}/*"}
@@ -152,6 +163,8 @@ class Detector:
             depth = len(shape.section.head) + shape.wrappers.count("/") + 1
             for name, own in shape.classes.items():
                 if len(inner := names_at(own, depth)) > 1 and all(len(group.folder) > depth for group in own):
+                    if not shape.section.split and all(names_at(g, depth) == inner for g in shape.classes.values()):
+                        readings["the first folder is the split, and the second"] = "{split}/{label}/**"
                     layouts = {
                         meaning: self._layout(row._replace(nested=(body,)), shapes)
                         for meaning, body in readings.items()

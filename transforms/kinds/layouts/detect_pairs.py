@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from ... import columns as col
+from ... import storage
 from . import annotations
 from .detect import settle
 from .file_layout import FileLayout, unclear
@@ -16,8 +18,10 @@ from .matching import PATTERN, is_excluded
 from .overview import FileGroup, count, example_files
 from .patterns import escape, parse
 from .sections import IMAGE, MASK, Section, by, folder_role, literal, propose_by_section, some
+from .split_names import splits_named
 
 _CHOICES = 8
+_NO_TEST_MASKS = ("the test images have no masks, and were ignored",)
 _PREFIX = re.compile(
     rf"(?:[a-z]+[-_])?(?:{IMAGE_WORDS}|{MASK_WORDS})[-_]?(?=\d)", re.IGNORECASE
 )  # as in mask_001 and train_frame_001
@@ -40,7 +44,9 @@ def detect_pairs(given: FileLayout, groups: list[FileGroup], suffix: str | None 
             given, files, lambda sections: _by_words(given, sections, suffixes), lambda name: folder_role(name)[1]
         )
 
-    return settle(given, groups, propose)
+    layout = settle(given, groups, propose)
+    lists = layout.split_lists or annotations.unread_lists(layout, groups, may_take=True)
+    return dataclasses.replace(layout, split_lists=lists)
 
 
 def _known(row: PairedLayout, given: FileLayout, groups: list[FileGroup]) -> FileLayout | None:
@@ -49,20 +55,41 @@ def _known(row: PairedLayout, given: FileLayout, groups: list[FileGroup]) -> Fil
     exclude = given.exclude + tuple(above + glob for glob in row.exclude)
     layout = dataclasses.replace(given, patterns=(above + row.pattern,), mask_patterns=(above + row.mask_pattern,))
     examples = example_files(files)
-    found = layout.match(examples.filter(pc.invert(is_excluded(examples, exclude, given.roots))))[PATTERN]
-    if set(found.to_pylist()) != {0, 1}:
+    found = layout.match(examples.filter(pc.invert(is_excluded(examples, exclude, given.roots))))
+    if set(found[PATTERN].to_pylist()) != {0, 1}:
         return None
     texts = [group for group in groups if group.is_annotation]
     lists = annotations.find(above + row.split_lists, texts, given) if row.split_lists else ()
+    # A contest publishes its test images without masks.
+    bare_lists = [path for path in lists if path.lower().endswith("/test.txt") and not _has_masks(path, layout, files)]
+    lists, bare_tests = tuple(path for path in lists if path not in bare_lists), []
+    if "{split}" in row.mask_pattern:
+        masks, images = (set(col.decoded(found["split"].filter(pc.equal(found[PATTERN], side)))) for side in (0, 1))
+        bare_tests = [text for text, split in splits_named(images - masks, loosely=True).items() if split == "test"]
+        exclude += tuple(f"{above}{row.pattern.partition('{split}')[0]}{escape(text)}/**" for text in bare_tests)
     class_files = annotations.find("./" + above + row.class_file, texts, given) if row.class_file else ()
     return dataclasses.replace(
         layout,
         known_as=row.name,
+        notes=_NO_TEST_MASKS if bare_tests or (bare_lists and not given.split_lists) else (),
         exclude=tuple(
             glob for glob in exclude if glob in given.exclude or is_excluded(examples, [glob], given.roots).true_count
         ),
-        split_lists=given.split_lists or tuple((os.path.basename(path).partition(".")[0], path) for path in lists),
+        split_lists=given.split_lists
+        or tuple((os.path.basename(path).partition(".")[0].lower(), path) for path in lists),
         class_file=given.class_file or next(iter(class_files), None),
+    )
+
+
+def _has_masks(split_list: str, layout: FileLayout, files: list[FileGroup]) -> bool:
+    """Whether any of the first or last names in the list has a mask."""
+    names = list(map(os.fsdecode, annotations.start_of(split_list).split()))
+    masks = (group for group in files if layout.match(example_files([group]))[PATTERN][0].as_py() == 0)
+    examples = [os.path.split(group.paths(layout.roots)[0]) for group in masks][:_CHOICES]
+    return any(
+        storage.stat(storage.join(folder, name + os.path.splitext(example)[1]))
+        for folder, example in examples
+        for name in names[:_CHOICES] + names[-_CHOICES:]
     )
 
 
@@ -87,7 +114,8 @@ class _Kind(NamedTuple):
         return re.sub(rf"(?<=[-_.]){re.escape(word)}(?![^-_.])", "*", ending) if word else ending
 
     def pattern(self, start: str, end: str) -> str:
-        tag = f"{{split={self.section.split}}}" if self.section.is_stray else ""
+        is_unsaid = self.section.head and "{split}" not in self.folders and not splits_named(self.section.head[-1:])
+        tag = f"{{split={self.section.split}}}" if self.section.is_stray or is_unsaid else ""
         start = "{name}/" + start if start and len(self.group.folder) > self.folders.count("/") else start
         return f"{self.folders}{start}{{name}}{end}{tag}"
 
@@ -183,7 +211,7 @@ def _paired(given: FileLayout, images: list[_Kind], masks: list[_Kind], suffixes
         literal(k.section.head) + "**" for k in images if lacks_masks and k.section.split == "test" and k.section.head
     }
     images = [kind for kind in images if literal(kind.section.head) + "**" not in tests] or images
-    notes = ("the test images have no masks, and were ignored",) if tests else ()
+    notes = _NO_TEST_MASKS if tests else ()
     given = dataclasses.replace(given, exclude=given.exclude + tuple(sorted(tests)), notes=notes)
     return dataclasses.replace(given, patterns=patterns(images, 0), mask_patterns=patterns(masks, 1))
 

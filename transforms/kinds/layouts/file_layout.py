@@ -36,6 +36,7 @@ class FileLayout:
     label_files: tuple[str, ...] = ()
     split_lists: tuple[tuple[str, str], ...] = ()
     class_file: str | None = None
+    split_column: str | None = None
 
     roots: tuple[str, ...]
     test_roots: int = 0
@@ -152,6 +153,7 @@ class FileLayout:
             "label-pattern": self.label_patterns,
             "exclude": self.exclude,
             "label-file": self.label_files,
+            "split-column": (self.split_column,) if self.split_column else (),
             "split-list": (lists,) if lists else (),
             "class-file": (self.class_file,) if self.class_file else (),
         }

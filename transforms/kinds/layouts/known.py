@@ -34,7 +34,7 @@ IMAGES = (
     LabeledLayout("Roboflow", ("**",), label_files="_classes.csv"),
     LabeledLayout("Hugging Face", ("**",), label_files=_METADATA, first_line=r"(?=.*\bfile_name\b).*\blabels?\b|PAR1"),
     LabeledLayout("Tiny ImageNet", needs="classes", label_files="val_annotations.txt"),
-    LabeledLayout("GTSRB", needs="classes", label_files="GT-final_test.csv", first_line=".*ClassId"),
+    LabeledLayout("GTSRB", needs="classes", label_files="{GT-final_test,Test}.csv", first_line=".*ClassId"),
     _transcripts("{name}.bin.png", "{name}.gt.txt"),
     _transcripts("{name}.nrm.png", "{name}.gt.txt"),
     _transcripts("{name}.*", "{name}.gt.txt"),
@@ -63,14 +63,18 @@ class PairedLayout(NamedTuple):
     class_file: str = ""
 
 
-_VOC_EXTRAS = ("Segmentation{Object,ObjectPNG,ObjectVisualization,ClassVisualization}/**", "Visualization/**")
+_VOC_EXTRAS = ("Segmentation{Object,ObjectPNG,ObjectVisualization,ClassVisualization,ClassAug}/**", "Visualization/**")
 PAIRS = (
-    PairedLayout(
-        "Cityscapes",
-        "leftImg8bit/{split}/*/{name}_leftImg8bit.*",
-        "gtFine/{split}/*/{name}_gtFine_labelIds.png",
-        ("gtFine/**/*_{color,instanceIds,labelTrainIds,instanceTrainIds}.png",),
+    *(
+        PairedLayout(
+            "Cityscapes",
+            wrapper + "leftImg8bit/{split}/*/{name}_leftImg8bit.*",
+            wrapper + "gtFine/{split}/*/{name}_gtFine_labelIds.png",
+            (wrapper + "gtFine/**/*_{color,instanceIds,labelTrainIds,instanceTrainIds}.png",),
+        )
+        for wrapper in ("", "*/")  # each archive may have been unpacked into a folder of its own
     ),
+    PairedLayout("nnU-Net", "images{split}/{name}_0000.*", "labels{split}/{name}.*"),
     PairedLayout(
         "labelme", "JPEGImages/{name}.*", "SegmentationClassPNG/{name}.png", _VOC_EXTRAS, class_file="class_names.txt"
     ),
@@ -139,7 +143,7 @@ MASK_SUFFIX = r"_L|_P|(?i:[-_. ](?:mask|labels?|gt|seg|segmentation))"
 # What people call a folder that merely holds the images, and what cameras call the files.
 CONTAINER = re.compile(
     r"(?:.*[-_ ])?(?:(?:jpeg|png)?image|img|photo|pic(?:ture)?|sample|captcha|data(?:set)?|file|archive|jpe?g|png|raw"
-    r"|all|unknown|unlabell?ed|test)s?(?:[-_ \d].*)?",
+    r"|all|unknown|unlabell?ed|test|(?:part|batch|chunk|shard|fold)(?=[-_ ]?\d))s?(?:[-_ \d].*)?",
     re.IGNORECASE,
 )
 CAMERA = re.compile(r"_?(?:img|image|dscn?|dscf|pxl|dji|photo|frame|scan|screenshot)(?:_[\d_]+)?", re.IGNORECASE)

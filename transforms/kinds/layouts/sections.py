@@ -125,7 +125,8 @@ def _sections(given: FileLayout, root: int, groups: list[FileGroup], bare: Bare)
     heads = {} if given.root_splits[root] else _split_folders(groups, (), bare, is_top=True)
     if not heads:
         return [Section(root, (), given.root_splits[root], groups)]
-    splits, above = splits_named(heads.values()), {head[:depth] for head in heads for depth in range(len(head))}
+    splits = splits_named(heads.values(), loosely=True)
+    above = {head[:depth] for head in heads for depth in range(len(head))}
 
     def head_of(group: FileGroup) -> Path:
         starts = (group.folder[:depth] for depth in range(len(group.folder) + 1))

@@ -12,9 +12,10 @@ from ..layouts.overview import FileGroup
 from .classes import Classes, read_classes
 from .options import MaskOptions
 
-_CLASS_FILES = ("class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
+_CLASS_FILES = ("_classes.csv", "class_dict.csv", "label_colors.txt")  # within a folder, the first by name is used
 _TEXT_FILE = re.compile(
-    r"/(?:class_dict\.csv|label_colors\.txt|class_names\.txt|Segmentation/\w+\.txt)$", re.IGNORECASE
+    r"/(?:_classes\.csv|class_dict\.csv|label_colors\.txt|class_names\.txt|[^/]*(?:train|val|test)[^/]*\.(?:txt|csv))$",
+    re.IGNORECASE,
 )
 
 
@@ -24,7 +25,7 @@ class MaskInput(NamedTuple):
 
 
 def is_input(path: str) -> bool:
-    """Class files and VOC's lists are listed too, so that a change to one outdates the data set."""
+    """Class files and lists of splits are listed too, so that a change to one outdates the data set."""
     return is_image(path) or _TEXT_FILE.search(path) is not None
 
 
