@@ -38,7 +38,8 @@ def cut_files(files: pa.Table, encoding: str) -> pa.Table:
     large = pc.and_(pc.greater(files["size"], 2 * PART_BYTES), optional(files, SKIP, pa.string()).is_null())
     tables = [with_column(files, "part", pa.nulls(len(files), _PART)).filter(pc.invert(large))]
     files = files.filter(large)
-    for row, (path, size) in enumerate(zip(files["path"].to_pylist(), files["size"].to_pylist(), strict=True)):
+    paths = optional(files, "path", pa.binary()).to_pylist()  # a batch of missing files has none
+    for row, (path, size) in enumerate(zip(paths, files["size"].to_pylist(), strict=True)):
         can_cut = codecs.lookup(encoding).name == "utf-8" and not _is_gzip(path)
         starts = _part_starts(os.fsdecode(path)) if can_cut else [Place()]
         ends = [start.offset for start in starts[1:]] + [size]
