@@ -47,6 +47,8 @@ setup(
             "grain",
             "moto[s3]",
             "mypy",
+            "pandas",
+            "polars",  # for a benchmark's baseline
             "pycocotools",
             "pytest",
             "pytest-xdist",

@@ -10,7 +10,7 @@
   arrow   an expert's script: Arrow columns into tfx_bsl's C++ encoder, on every core (movielens, jsonl, parquet)
   lean    every core decodes each image and writes with the tfrecord package, without TensorFlow (coco)
   unzip   `unzip`, then every core writes records with the small tfrecord package, without TensorFlow (zipped-*)
-  polars  Polars filters and sorts, and tfx_bsl encodes on every core (history); it needs `pip install polars`
+  polars  Polars filters and sorts, and tfx_bsl encodes on every core (history)
 
 WORKLOAD is a name from workloads.py. `photos256` resizes `photos` to 256x256 JPEGs of quality 90.
 `captchas+decode` and `photos+decode` also decode each file to prove that it is whole.
