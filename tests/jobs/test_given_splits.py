@@ -96,10 +96,21 @@ def test_a_column_divides_a_folder_and_tells_equal_names_apart(run):
     [
         (folders("{0}/{2}/{1}.jpg", "TR", "TE"), None),
         (folders("images/{2}/{1}.jpg", "", "") | LISTS, "list the images of each split"),
+        pytest.param(
+            folders("{2}/{1}.jpg", "", "") | {"s.csv": lines("file,split", "a,train", "b,train", "c,test", "d,test")},
+            "has a column of splits",
+            marks=slow,
+        ),
         pytest.param(folders("{0}/{2}/{1}.jpg", "trainval", "test"), None, marks=slow),
         pytest.param(folders("{0}_{2}/{1}.jpg", "train", "test"), "words for splits", marks=slow),
         pytest.param(
-            folders("images/{1}.jpg", "", "") | {"kindTrain.txt": "a x\nb y", "kindTest.txt": "c x\nd y"},
+            folders("images/{1}.jpg", "", "")
+            | {
+                "kindTrain.txt": "a x\nb y",
+                "kindTest.txt": "c x\nd y",
+                "sizeTrain.txt": "a s\nb l",
+                "sizeTest.txt": "c s\nd l",
+            },
             "lie unread",
             marks=slow,
         ),

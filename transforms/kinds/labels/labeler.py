@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ... import columns as col
 from ...core.escaping import name_bytes
 from ...errors import UsageError
-from ..layouts.annotations import unread_lists
+from ..layouts.annotations import refuse_unread_splits
 from ..layouts.detect_labels import Detector, names_differ
 from ..layouts.file_layout import FileLayout, with_labels
 from ..layouts.known import CLASS_FOLDERS, FILE_NAMES, IMAGES, LABELS_ELSEWHERE, LabeledLayout
@@ -137,7 +137,7 @@ def plan_labels(given: FileLayout, groups: list[FileGroup], settings: LabelSetti
         raise UsageError("--file-column, --label-column, --split-column and --columns need --label-file")
     split_columns = (rows.split_column for rows in files if rows.split_column and not layout.split_lists)
     layout = dataclasses.replace(layout, split_column=next(split_columns, None))
-    unread_lists(layout, groups, may_take=False)  # the graph has a step for lists only if the option is given
+    refuse_unread_splits(layout, groups)
 
     folders = {name for group in images for name in group.folder}
     said = {cell.strip() for rows in files for cell in rows.labels or () if isinstance(cell, str)}

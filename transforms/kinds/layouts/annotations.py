@@ -20,6 +20,7 @@ ANNOTATION = rf"\.(?:{'|'.join(_SUFFIXES)})$"
 _PROSE = re.compile(r"(?:readme|licen[cs]e|copying|notice|changelog|citation)\.|.*submission", re.IGNORECASE)
 _BOXES = re.compile(rb'\A\W*\d+(?:[ ,]+[-\d.e]+){4}|<bndbox>|"bbox"|\bx_?min\b|\A\s*\Z', re.IGNORECASE)
 _SPLIT_WORDS = re.compile(r"train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|dev|[-_ +]", re.IGNORECASE)
+_SPLIT_HEADING = re.compile(rb".*\b(?:split|partition|is_(?:train|val|test)\w*)\b", re.IGNORECASE)
 _READ_BYTES = 8 << 20
 _FILES_READ = 16
 
@@ -84,7 +85,7 @@ def unread_lists(layout: FileLayout, groups: list[FileGroup], may_take: bool) ->
 
     Stops with the lists as options, unless `may_take` and there is only one set of them.
     """
-    if not layout.known_as or layout.split_names or layout.split_lists or layout.split_column:
+    if not _splits_anew(layout):
         return ()
     keys = {
         path: key
@@ -104,8 +105,33 @@ def unread_lists(layout: FileLayout, groups: list[FileGroup], may_take: bool) ->
     options = (",".join(map("=".join, lists)) for lists in found[:4])
     choices = [("to keep these splits", f"--split-list {shlex.quote(option)}") for option in options]
     names = sorted(keys[path] for splits in families for path in splits)
-    flags = " ".join(f"--exclude {shlex.quote('./' + escape(name))}" for name in names)
-    raise unclear(f"{some(names)} list the images of each split", [*choices, ("to split them anew", flags)])
+    choices.append(("to split them anew", _excluding(names)))
+    raise unclear(f"{some(names)} list the images of each split", choices)
+
+
+def refuse_unread_splits(layout: FileLayout, groups: list[FileGroup]) -> None:
+    """Stops where labelled images would be split anew beside lists, or beside a table with a column of splits."""
+    unread_lists(layout, groups, may_take=False)  # their graph has a step for lists only if the option is given
+    if not _splits_anew(layout) or layout.label_files:
+        return
+    images = [group for group in groups if not group.is_annotation][:_FILES_READ]
+    tables = [g for g in groups if g.is_annotation and g.extension in ("csv", "tsv", "jsonl")]
+    files = [pair for group in tables for pair in zip(group.keys, group.paths(layout.roots), strict=True)]
+    for key, path in files[:_FILES_READ]:
+        text = start_of(path)
+        if _SPLIT_HEADING.match(text) and any(_naming({path: text}, group) for group in images):
+            choices = [("to read it", f"--label-file {shlex.quote(path)}"), ("to split anew", _excluding([key]))]
+            raise unclear(f"{key} names the images and has a column of splits", choices)
+
+
+def _splits_anew(layout: FileLayout) -> bool:
+    """Whether a detected layout gives no splits."""
+    are_given = layout.split_names or layout.split_lists or layout.split_column
+    return bool(layout.known_as) and not are_given and not are_several(file_splits(layout.label_files))
+
+
+def _excluding(keys: Iterable[str]) -> str:
+    return " ".join(f"--exclude {shlex.quote('./' + escape(key))}" for key in keys)
 
 
 def _families(paths: Iterable[str]) -> list[dict[str, str]]:
