@@ -1,5 +1,6 @@
 """Hashes that are the same on every machine. Splits and record order rest on them, so they must never change."""
 
+import itertools
 import json
 from collections.abc import Iterable
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 hash_bytes = xxhash.xxh3_64_intdigest
+_OBJECTS_AT_ONCE = 4096  # more would make Python fetch fresh pages for them, each time
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -40,7 +42,11 @@ def hash_column(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
         return mix(column.to_numpy())
     coded = pc.dictionary_encode(column.cast(pa.binary()).fill_null(b""))
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    return hash_each(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
+    distinct = coded.dictionary
+    parts = (
+        distinct[start : start + _OBJECTS_AT_ONCE].to_pylist() for start in range(0, len(distinct), _OBJECTS_AT_ONCE)
+    )
+    return hash_each(itertools.chain.from_iterable(parts))[coded.indices.to_numpy()]
 
 
 def ranks(hashes: np.ndarray, seed: int, purpose: str) -> np.ndarray:

@@ -10,12 +10,13 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 
 from . import __version__, storage
 from .blobs import Blob, Pack, changed
 from .columns import DETAIL, IGNORED, LEFT_OUT, LINE, SKIP, SOURCE, SPLIT, decoded, numbers, optional, skip_where
 from .core import limits, progress
-from .core.batch import Batch, Parcel, Rows, Spool, as_table, serialize, travels_inline
+from .core.batch import Batch, Parcel, Rows, Spool, as_table, serialize, serialized_pieces, travels_inline
 from .core.checksums import damaged_files, seal, unseal
 from .core.escaping import encodable, name_bytes
 from .core.inputs import require
@@ -182,19 +183,19 @@ class _Scanner:
         examples = pa.table({}) if examples is None else examples
         counts = findings.counts + collections.Counter(usable=len(examples), rejected=len(findings.rejects))
         rejects = pa.Table.from_struct_array(pa.array(findings.rejects, pa.struct(REJECT_COLUMNS)))
-        parts = [serialize(examples), serialize(rejects)]
+        parts = [serialized_pieces(examples), serialized_pieces(rejects)]
         header: dict[str, Any] = {
             "counts": counts,
-            "sizes": list(map(len, parts)),
-            "checksum": digest(*parts),
+            "sizes": [sum(map(len, pieces)) for pieces in parts],
+            "checksum": _checksum([*parts[0], *parts[1]]),
             "blobs": pack.entries,
         }
         # Access may be granted without any change to the file, so that verdict holds for this run alone.
         header["is_final"] = all(detail != DENIED for *_, detail in findings.rejects)
         with storage.store_for(path).create(path) as file:
-            for data in (seal(header).ljust(_HEADER_BYTES), *parts):
+            for data in (seal(header).ljust(_HEADER_BYTES), *parts[0], *parts[1]):
                 file.write(data)
-        return _results(path, header, parts)
+        return _results(path, header, parts[0])
 
     def _saved(self, path: str) -> tuple[Batch, Ledger] | None:
         """An earlier run's result, if every byte of it and of its blobs is as it was written."""
@@ -205,9 +206,8 @@ class _Scanner:
         header, body = unseal(data[:_HEADER_BYTES].rstrip()), pa.py_buffer(data)[_HEADER_BYTES:]
         if not header or not header["is_final"]:
             return None
-        parts = [body[: header["sizes"][0]], body[header["sizes"][0] :]]
-        is_sound = digest(*parts) == header["checksum"] and not damaged_files(self.folder, header["blobs"])
-        return _results(path, header, parts) if is_sound else None
+        is_sound = _checksum([body]) == header["checksum"] and not damaged_files(self.folder, header["blobs"])
+        return _results(path, header, [body[: header["sizes"][0]]]) if is_sound else None
 
     def _account_for_skipped(self, table: pa.Table) -> Ledger:
         counts = collections.Counter({fate: pc.equal(table[SKIP], fate).combine_chunks().true_count for fate in _FATES})
@@ -221,10 +221,17 @@ _FATES = [LEFT_OUT, IGNORED]
 _HEADER_BYTES = 1024
 
 
-def _results(path: str, header: dict[str, Any], parts: list[pa.Buffer]) -> tuple[Batch, Ledger]:
+def _checksum(pieces: list[bytes | pa.Buffer]) -> str:
+    state = xxhash.xxh3_128()
+    for piece in pieces:
+        state.update(piece)
+    return state.hexdigest()
+
+
+def _results(path: str, header: dict[str, Any], pieces: list[bytes | pa.Buffer]) -> tuple[Batch, Ledger]:
     counts, sizes = collections.Counter(header["counts"]), header["sizes"]
     examples: bytes | Span = Span(path, _HEADER_BYTES, sizes[0])
     if travels_inline(path, sizes[:1]):
-        examples = parts[0].to_pybytes()
+        examples = b"".join(pieces)
     rejects = Batch(counts["rejected"], (Span(path, _HEADER_BYTES + sizes[0], sizes[1]),))
     return Batch(counts["usable"], (examples,)), Ledger(counts, [rejects] if len(rejects) else [])

@@ -75,9 +75,9 @@ def test_nested_fields_are_named_by_their_paths(tmp_path):
 @pytest.mark.parametrize("batch_bytes", [1, 100, 700])
 def test_halved_row_groups_give_each_row_once(tmp_path, monkeypatch, batch_bytes):
     monkeypatch.setattr("transforms.formats.parquet._BATCH_BYTES", batch_bytes)
-    pyarrow.parquet.write_table(pa.table({"n": range(1, 203)}), tmp_path / "t", row_group_size=101)
+    pyarrow.parquet.write_table(pa.table({"n": range(1, 304)}), tmp_path / "t", row_group_size=101)
     table = read_table(str(tmp_path / "t"))
-    assert list(map(int, table.columns[0].to_pylist())) == table.lines.tolist() == list(range(1, 203))
+    assert list(map(int, table.columns[0].to_pylist())) == table.lines.tolist() == list(range(1, 304))
 
 
 def test_each_bad_json_line_is_one_bad_row(tmp_path):

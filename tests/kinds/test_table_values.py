@@ -144,7 +144,9 @@ def test_key_index_equals_a_dict(monkeypatch, spell, few):
     keys = [None, *map(spell, rng.sample(range(-300, 300), 200))]
     values = [None, *(spell(rng.randrange(-900, 900)) for _ in range(2000))]
     positions = {key: position for position, key in enumerate(keys) if key is not None}
-    assert KeyIndex(pa.array(keys)).positions(pa.array(values)).tolist() == [positions.get(v, -1) for v in values]
+    index = KeyIndex(pa.array(keys))
+    for some in (values, values[:150], keys[1:]):  # fewer values than keys take another path
+        assert index.positions(pa.array(some)).tolist() == [positions.get(value, -1) for value in some]
 
 
 @pytest.mark.parametrize("kind", [pa.int64(), pa.float32()])

@@ -7,6 +7,7 @@ table is written once, to a spool folder that all workers share, and only its ad
 import dataclasses
 import functools
 import pickle
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -139,6 +140,13 @@ def serialize(table: pa.Table) -> pa.Buffer:
     buffer = pa.allocate_buffer(measure.size())
     _write(table, pa.FixedSizeBufferWriter(buffer))
     return buffer
+
+
+def serialized_pieces(table: pa.Table) -> list[bytes | pa.Buffer]:
+    """The bytes of `serialize`, mostly as views of the table's own memory."""
+    pieces: list[bytes | pa.Buffer] = []
+    _write(table.combine_chunks(), pa.PythonFile(types.SimpleNamespace(write=pieces.append, closed=False), "w"))
+    return pieces
 
 
 def deserialize(data: bytes | memoryview) -> pa.Table:

@@ -8,6 +8,7 @@ import xxhash
 from ..hashing import mix
 
 _FEW_KEYS = 20_000
+_LIKELY_KEYS = 1_000_000
 _DENSE_SPAN = 1 << 22
 _SHORT_BYTES = 40
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
@@ -20,6 +21,7 @@ class KeyIndex:
         self._keys = keys
         self._dense: np.ndarray | None = None
         self._sorted: np.ndarray | None = None
+        self._likely: np.ndarray | None = None  # by a hash's last bits: the position of one key that has them
         self._is_text = not pa.types.is_integer(keys.type)
         present = np.flatnonzero(keys.is_valid().to_numpy(zero_copy_only=False))
         if not len(present) or (self._is_text and len(keys) <= _FEW_KEYS):
@@ -36,6 +38,9 @@ class KeyIndex:
         numbers = numbers[order]
         if not (numbers[1:] == numbers[:-1]).any():  # else two strings share a hash, and Arrow has to do it
             self._sorted, self._positions = numbers, present[order].astype(np.int32)
+            if self._is_text and len(keys) <= _LIKELY_KEYS:
+                self._likely = np.full(4 << len(keys).bit_length(), present[0], np.int32)
+                self._likely[self._slots(numbers, self._likely)] = self._positions
 
     def positions(self, values: pa.Array) -> np.ndarray:
         """Each value's position among the keys, or -1."""
@@ -45,13 +50,29 @@ class KeyIndex:
             found = self._dense.take(np.minimum(slots, len(self._dense) - 1, out=slots).view(np.int64))
         elif self._sorted is not None and len(self._keys) > len(values):
             numbers = self._numbers(values)
-            order = np.argsort(numbers)  # searching in order spares most cache misses
-            found = np.empty(len(values), np.int32)
-            found[order] = self._positions.take(np.searchsorted(self._sorted, numbers[order]), mode="clip")
-            found[~np.asarray(pc.equal(self._keys.take(found), values).fill_null(False))] = -1
+            if self._likely is None:
+                found = self._search(self._sorted, numbers, values)
+            else:
+                found = self._likely.take(self._slots(numbers, self._likely))
+                others = np.flatnonzero(self._differ(found, values))
+                found[others] = self._search(self._sorted, numbers[others], values.take(others))
         else:
             return np.asarray(pc.index_in(values, value_set=self._keys, skip_nulls=True).fill_null(-1))
         return np.where(np.asarray(values.is_valid()), found, -1) if values.null_count else found
+
+    def _search(self, among: np.ndarray, numbers: np.ndarray, values: pa.Array) -> np.ndarray:
+        order = np.argsort(numbers)  # searching in order spares most cache misses
+        found = np.empty(len(values), np.int32)
+        found[order] = self._positions.take(np.searchsorted(among, numbers[order]), mode="clip")
+        found[self._differ(found, values)] = -1
+        return found
+
+    def _differ(self, positions: np.ndarray, values: pa.Array) -> np.ndarray:
+        return np.asarray(pc.not_equal(self._keys.take(positions), values).fill_null(True))
+
+    @staticmethod
+    def _slots(hashes: np.ndarray, table: np.ndarray) -> np.ndarray:
+        return hashes.view(np.int64) & (len(table) - 1)
 
     def _numbers(self, values: pa.Array) -> np.ndarray:
         if not self._is_text:

@@ -28,8 +28,8 @@ def split_by_key(table: pa.Table, keys: np.ndarray) -> dict[int, pa.Table]:
     return {int(narrow[a]): table.slice(a, b - a) for a, b in zip(starts, [*starts[1:], len(keys)], strict=True)}
 
 
-class Regroup(beam.PTransform):
-    """Elements -> (key, table of all the rows with that key), in no set order.
+class GroupBatches(beam.PTransform):
+    """Elements -> (key, batches of all the rows with that key), in no set order.
 
     `keyed(element, *sides)` gives the rows to send on, and a non-negative integer key for each.
     """
@@ -46,8 +46,17 @@ class Regroup(beam.PTransform):
             elements
             | "Deal" >> beam.ParDo(_Deal(self._keyed, self._spool), *self._sides).with_output_types(tuple[int, Any])
             | beam.GroupByKey()
-            | "Gather" >> Each(_gather)
         )
+
+
+class Regroup(GroupBatches):
+    """As GroupBatches, with one table for each key.
+
+    To estimate sizes, Beam pickles a step's first outputs. For very large groups, gather them in the next step instead.
+    """
+
+    def expand(self, elements: beam.PCollection) -> beam.PCollection:
+        return super().expand(elements) | "Gather" >> Each(_gather)
 
 
 class PartitionBy(beam.PTransform):
@@ -68,8 +77,8 @@ class PartitionBy(beam.PTransform):
             return table, numbers(table, column) % np.uint64(total // _PARTITION_ROWS + 1)
 
         total = batches | "Rows" >> Each(lambda rows: [len(rows)]) | "Count" >> Merge(sum)
-        grouped = batches | Regroup(keyed, beam.pvalue.AsSingleton(total), spool=self._spool)
-        return grouped | "Tables" >> Each(lambda pair: [pair[1]])
+        grouped = batches | GroupBatches(keyed, beam.pvalue.AsSingleton(total), spool=self._spool)
+        return grouped | "Tables" >> Each(lambda pair: [gather(pair[1])])
 
 
 def Each(function: Callable[..., Iterable[Any]], *sides: Any) -> beam.ParDo:

@@ -204,15 +204,21 @@ def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     unsigned = values.view(np.uint64)
     least, most = (int(unsigned.min()), int(unsigned.max())) if len(values) else (0, 0)
     narrowest, widest = (max(1, -(-bound.bit_length() // 7)) for bound in (least, most))
-    digits = np.empty((len(values), widest), np.uint8)
-    for place in range(widest):
-        digits[:, place] = unsigned >> np.uint64(7 * place)
-    digits |= 0x80
-    widths = np.full(len(values), narrowest, np.int32)
-    for place in range(narrowest, widest):
-        widths += unsigned >= 1 << 7 * place
+    rest = unsigned.astype(np.min_scalar_type(most))
+    digits, is_used = np.empty((len(values), widest), np.uint8), np.ones((len(values), widest), bool)
+    widths = np.full(len(values), narrowest, np.uint8)
+    for place in range(widest - 1):
+        digit = rest.astype(np.uint8)
+        rest >>= 7
+        if place + 1 < narrowest:
+            digits[:, place] = digit | 0x80
+        else:
+            is_used[:, place + 1] = goes_on = rest != 0
+            digits[:, place] = digit | goes_on.view(np.uint8) * np.uint8(0x80)
+            widths += goes_on
+    digits[:, -1] = rest
+    if narrowest == widest:
+        return np.arange(0, digits.size + 1, widest, np.int32), digits.reshape(-1)
     offsets = np.zeros(len(values) + 1, np.int32)
     np.cumsum(widths, out=offsets[1:])
-    data = digits.reshape(-1) if narrowest == widest else digits[np.arange(widest) < widths[:, None]]
-    data[offsets[1:] - 1] &= 0x7F
-    return offsets, data
+    return offsets, digits.reshape(-1)[is_used.reshape(-1)]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..columns import one_array
 from ..errors import DataError, Unusable
@@ -210,7 +209,7 @@ def _parse_regular(data: bytes, line: int, wanted: Mapping[int, Path], numeric: 
                 pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
                 pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
             )
-            table.validate(full=b"\\u" in data)
+            table.validate(full=b"\\" in data and b"\\u" in data)  # one byte is found far more quickly
             columns = {at: leaf(one_array(table[path[0]]), path[1:]) for at, path in wanted.items()}
         except pa.ArrowInvalid:
             continue
@@ -255,7 +254,7 @@ def _arrow_type(
 def _is_exact(column: pa.Array) -> bool:
     items = column.flatten() if is_list(column.type) else column
     if pa.types.is_floating(items.type):
-        return not pc.greater_equal(pc.abs(items), float(_EXACT_IN_A_DOUBLE)).true_count
+        return not (np.abs(items.to_numpy(zero_copy_only=False)) >= _EXACT_IN_A_DOUBLE).any()
     return not pa.types.is_nested(items.type)
 
 

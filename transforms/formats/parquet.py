@@ -14,6 +14,7 @@ from .nested import Path, leaf, leaves
 
 _BATCH_ROWS = 1 << 16
 _BATCH_BYTES = 32 << 20
+_READ_BYTES = 4 << 20  # without a limit, a group's whole column is read at once
 _FEW_GROUPS = 8
 
 
@@ -40,16 +41,17 @@ def columns_of(path: str) -> list[tuple[Path, pa.DataType]]:
 
 
 def row_groups(path: str) -> list[RowGroup]:
-    """Those that have rows. A file's few large groups are halved, so that they can be shared out evenly.
+    """Those that have rows. Of an odd few, a large last one is halved, so that they can be shared out evenly.
 
-    Smaller parts would not pay: to reach a part, the rows before it have to be decoded.
+    More parts would not pay: to reach a part, the rows before it have to be decoded.
     """
     groups, row = [], 1
     with _opened(path) as parquet:
         for number, group in enumerate(map(parquet.metadata.row_group, range(parquet.num_row_groups))):
             # A column of few distinct values takes far less room in the file than it will in memory.
             size = max(1, group.total_byte_size, 4 * group.num_rows * group.num_columns)
-            half = group.num_rows // 2 if size > _BATCH_BYTES and parquet.num_row_groups < _FEW_GROUPS else 0
+            is_odd_one = number % 2 == 0 and number + 1 == parquet.num_row_groups < _FEW_GROUPS
+            half = group.num_rows // 2 if size > _BATCH_BYTES and is_odd_one else 0
             for skipped, rows in ((0, half), (half, group.num_rows - half)):
                 groups += (
                     [RowGroup(number, size * rows // group.num_rows, row + skipped, rows, skipped)] if rows else []
@@ -81,7 +83,7 @@ def _opened(path: str) -> Iterator[Any]:
 
     with storage.store_for(path).open(path) as stream:
         try:
-            yield pyarrow.parquet.ParquetFile(stream, pre_buffer=False)
+            yield pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=_READ_BYTES)
         except (pa.ArrowException, OSError) as error:
             if getattr(error, "errno", None) or isinstance(error, MemoryError):
                 raise

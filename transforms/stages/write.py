@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
 
 import apache_beam as beam
@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from ..columns import CONTENT, ID, SIZE, SPLIT, SPLIT_INPUTS, numbers, run_starts, with_column
 from ..core import progress
-from ..core.batch import INLINE, Parcel, Rows, Spool, as_table
+from ..core.batch import INLINE, Batch, Parcel, Rows, Spool, as_table
 from ..core.contents import Contents, Receipt
 from ..core.inputs import with_derived, with_split
-from ..core.regroup import Each, Keyed, Regroup, Spread
+from ..core.regroup import Each, GroupBatches, Keyed, Spread
 from ..dataset.example import Columns
 from ..dataset.tfrecord import encode_records, index_lines
 from .plan import Plan, Shard
@@ -58,11 +58,13 @@ class WriteShards(beam.PTransform):
         writer, sizes = self._writer, self._sizes
 
         def write(
-            pair: tuple[int, pa.Table], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
+            pair: tuple[int, Iterable[Batch]], plan: Parcel[Plan], contents: Parcel[Contents], build: Build
         ) -> list[Receipt]:
-            number, rows = pair
+            number, pieces = pair
             if saved := build.saved_receipt(number):  # the runner is repeating a bundle
                 return [saved]
+            # Not `gather`: sorting copies the rows anyway, a column at a time.
+            rows = pa.concat_tables([piece.table for piece in pieces], promote_options="permissive")
             rows = _in_order(rows if sizes else with_derived(rows, "WriteShards", SIZE), plan.value)
             rows = with_column(rows, SIZE, sizes(rows, contents.value)) if sizes else rows
             receipt = writer(number, plan.value.shards[number], rows, contents.value, build)
@@ -79,7 +81,7 @@ class WriteShards(beam.PTransform):
         finished = staged | "Numbers" >> Each(lambda receipt: [receipt.number])
         written = (
             examples
-            | Regroup(_by_shard, self._sides[0], beam.pvalue.AsList(finished), spool=self._spool)
+            | GroupBatches(_by_shard, self._sides[0], beam.pvalue.AsList(finished), spool=self._spool)
             | "Write" >> Each(write, *self._sides)
         )
         return (staged | "Receipts" >> Each(lambda receipt: [receipt]), written) | beam.Flatten()
@@ -141,4 +143,4 @@ def _in_order(rows: pa.Table, plan: Plan) -> pa.Table:
     order = np.argsort(places)
     if not run_starts(places[order]).all():  # equal hashes must not leave the order to the runner
         order = np.lexsort((numbers(with_derived(rows, "WriteShards", CONTENT), CONTENT), places))
-    return rows.take(order)
+    return rows.take(order).combine_chunks()

@@ -152,7 +152,7 @@ def to_doubles(cells: pa.Array, decimal: str | None, faults: Faults) -> pa.Array
 def to_float32(doubles: pa.Array, faults: Faults, rounds: bool) -> pa.Array:
     """Unless it `rounds`, a number is a fault if a float32 has no room for its digits before the decimal mark."""
     floats = doubles.cast(pa.float32())
-    if not (pc.max(pc.abs(doubles)).as_py() or 0) > FLOAT32_WHOLE:
+    if not (np.abs(floats.to_numpy(zero_copy_only=False)) >= FLOAT32_WHOLE).any():
         return floats
     exact, stored = doubles.fill_null(0).to_numpy(), floats.fill_null(0).to_numpy()
     is_large = np.isfinite(exact) & (np.abs(exact) > FLOAT32_WHOLE)

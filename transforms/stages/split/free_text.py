@@ -16,11 +16,13 @@ import pyarrow.compute as pc
 from ...columns import CONTENT, EVENT, FREE_TEXT, numbers, one_array, optional, run_starts
 from ...core.batch import INLINE, Batch, Rows, Spool, as_table
 from ...core.regroup import Each, Merge
+from ...dataset.example import offsets_of
 from ...hashing import hash_column
 
+_LONG_RUN = 20
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 # Two words, a few letters of a script that is written without spaces, or one long run such as a URL or a gene.
-_TEXT = rf"(?s)\pL.*\s+\S|\S\s+.*\pL|{_UNSPACED}{{4}}|\pL{{2}}\S{{18}}"
+_TEXT = rf"(?s)\pL.*\s+\S|\S\s+.*\pL|{_UNSPACED}{{4}}|\pL{{2}}\S{{{_LONG_RUN - 2}}}"
 _WORD = rf"{_UNSPACED}{{2}}|\s+\S"  # matches once for each word after the first
 _LEAST_WORDY = 0.25  # of the cells that are not empty
 _FEW_COPIES = 5  # rows for each text, on average
@@ -93,7 +95,10 @@ class TextCounts(NamedTuple):
     @staticmethod
     def of(cells: pa.Array, contents: np.ndarray, is_prose: bool) -> "TextCounts":
         # Bytes that are no UTF-8 do no harm here, so they are not checked.
-        coded = cells.cast(pa.binary()).fill_null(b"").view(pa.string()).dictionary_encode()
+        cells = cells.cast(pa.binary()).fill_null(b"").view(pa.string())
+        if not is_prose and len(cells) > 1 and _are_short_codes(cells):  # none is a text, so only their number counts
+            return TextCounts.of(cells[:1], contents[:1], is_prose)._replace(filled=int(_is_filled(cells).sum()))
+        coded = cells.dictionary_encode()
         codes, is_filled = coded.indices.to_numpy(), _is_filled(coded.dictionary)
         is_text = is_filled if is_prose else np.asarray(pc.match_substring_regex(coded.dictionary, _TEXT))
         chosen = is_text[codes]
@@ -179,6 +184,13 @@ def _by_text(count: int, places: np.ndarray, rows: np.ndarray, *ends: np.ndarray
         extreme(found, places, contents)
         yield found
         yield np.bincount(places, tallies * (contents == found[places]), count)
+
+
+def _are_short_codes(cells: pa.Array) -> bool:
+    """Whether all are short ASCII without spaces, which is far quicker to tell than to match each cell."""
+    bounds = offsets_of(cells)
+    signed = np.frombuffer(cells.buffers()[2] or b"", np.int8)[bounds[0] : bounds[-1]]  # beyond ASCII is negative
+    return bool(np.diff(bounds).max() < _LONG_RUN and (signed > ord(" ")).all())
 
 
 def _is_filled(cells: pa.Array) -> np.ndarray:
