@@ -22,12 +22,12 @@ from ...hashing import hash_column
 _LONG_RUN = 20
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 # Two words, a few letters of a script that is written without spaces, or one long run such as a URL or a gene.
-_TEXT = rf"(?s)\pL.*\s+\S|\S\s+.*\pL|{_UNSPACED}{{4}}|\pL{{2}}\S{{{_LONG_RUN - 2}}}"
+_TEXT = rf"(?s)\pL.*\s+\S|\S\s+.*\pL|{_UNSPACED}{{4}}|^[A-Za-z]{{2}}[!-~]{{{_LONG_RUN - 2}}}"
 _WORD = rf"{_UNSPACED}{{2}}|\s+\S"  # matches once for each word after the first
 _LEAST_WORDY = 0.25  # of the cells that are not empty
 _FEW_COPIES = 5  # rows for each text, on average
 _LEAST_TEXTS, _LEAST_OWN = 5, 0.8  # distinct texts: in all, and for each distinct row
-_SENTENCE_WORDS = 5
+_SENTENCE_WORDS, _COUNTED_BYTES = 5, 80
 _LOG_SHARE_OF_NAMES, _LOG_SHARE_OF_SENTENCES = 0.1, 0.5
 _SKETCH_SIZE = 4096
 Candidate = tuple[str, pa.Array, bool]
@@ -56,7 +56,8 @@ class TextSample(NamedTuple):
         places[sampled] = np.arange(len(sampled))
         places = places[codes]
         places, contents = places[places >= 0], contents[places >= 0]
-        words = 1 + np.asarray(pc.count_substring_regex(texts.take(sampled), _WORD))
+        starts = pc.binary_slice(texts.take(sampled).view(pa.binary()), 0, _COUNTED_BYTES).view(pa.string())
+        words = 1 + np.asarray(pc.count_substring_regex(starts, _WORD))
         ones = np.ones(len(places))
         return TextSample(hashes[sampled], words, *_by_text(len(sampled), places, ones, contents, ones, contents, ones))
 
