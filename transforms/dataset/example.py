@@ -218,7 +218,7 @@ def _varints(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             widths += goes_on
     digits[:, -1] = rest
     if narrowest == widest:
-        return np.arange(0, digits.size + 1, widest, np.int32), digits.reshape(-1)
+        return np.arange(0, digits.size + 1, widest, dtype=np.int32), digits.reshape(-1)
     offsets = np.zeros(len(values) + 1, np.int32)
     np.cumsum(widths, out=offsets[1:])
     return offsets, digits.reshape(-1)[is_used.reshape(-1)]
