@@ -12,10 +12,9 @@ import transforms
 from tests.support import image_bytes, put, put_images, read_examples, read_json, shard_bytes, shard_paths, snapshot
 from transforms import scan, storage
 from transforms.core import checksums, regroup
-from transforms.core.batch import gather
 from transforms.core.settings import Layout, dataset_name, parse_bytes
 from transforms.errors import DataError, ShardwrightError, UsageError
-from transforms.stages import plan, workspace
+from transforms.stages import plan, workspace, write
 from transforms.stages.split import duplicates
 from transforms.storage.local import LocalStore
 
@@ -246,14 +245,21 @@ def test_the_plan_and_finished_shards_are_reused(build, source, tmp_path, monkey
     options = {"output": tmp_path / "out", "split": "train=rest", "shards": 4}
     with pytest.raises(ShardwrightError, match="No space left on device"):
         build("images", source, **options)
-    shuffled = []
+    shuffled, deal = [], regroup._Deal._deal
+
+    def noting_deal(self):
+        pieces = deal(self)
+        if self._keyed is write._by_shard:
+            shuffled.extend(len(batch) for _, batch in pieces)
+        return pieces
+
     with monkeypatch.context() as patch:
         patch.setattr(plan._Census, "of", None)
         patch.setattr(duplicates, "find_duplicates", None)
-        patch.setattr(regroup, "gather", lambda batches: shuffled.append(table := gather(batches)) or table)
+        patch.setattr(regroup._Deal, "_deal", noting_deal)
         output = build("images", source, **options)
     assert created[4:] == [created[3]]
-    assert list(map(len, shuffled)) == counts(output)[3:]
+    assert [sum(shuffled)] == counts(output)[3:]
     assert snapshot(output) == snapshot(build("images", source, split="train=rest", shards=4))
 
 
