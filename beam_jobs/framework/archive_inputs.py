@@ -48,9 +48,12 @@ class ArchiveInputs:
 
 
 @contextlib.contextmanager
-def archive_inputs(job_type: type[Job], options: Options) -> Iterator[ArchiveInputs]:
-    """What had to be unpacked is deleted at the end, unless `keeps_work` is set for a job that is still running."""
-    if options.preview:
+def archive_inputs(job_type: type[Job], options: Options, is_trial: bool) -> Iterator[ArchiveInputs]:
+    """What had to be unpacked is deleted at the end, unless `keeps_work` is set for a job that is still running.
+
+    A trial, which is a preview or a dry run, writes nothing to the output.
+    """
+    if is_trial:
         with tempfile.TemporaryDirectory(prefix="shardwright-archives-") as work, Mounts(work) as mounts:
             yield ArchiveInputs(job_type, options, mounts)
         return

@@ -43,7 +43,7 @@ def build_graph(
 
     def wanted(found: Inventory) -> Iterator[Wanted]:
         if not found.files:
-            raise DataError(job.explain_no_input(found.ignored))
+            raise DataError("\n".join([job.explain_no_input(found.ignored), *found.notes()]))
         outline = digest(settings, about.settings, len(options.input), found.files, found.outline)
         yield Wanted(digest(EPOCH, outline, stamps, code, job.roots(), found.digest), outline)
 
@@ -101,6 +101,7 @@ def check_old_rejects(job: Job) -> None:
 def _account(job: Job, build: Build, found: Inventory, ledgers: list[Ledger]) -> Iterator[Any]:
     """The Build to go on with, and the Ledger of the whole input."""
     ledger = Ledger.merge([Ledger.of(ignored=found.ignored), *ledgers])
+    ledger.notes += found.notes()
     progress.count("ignored", found.ignored)
     try:
         check_rejects(ledger, job.options.max_rejects, build.workspace)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions, TestOptions
 
 from transforms import storage
 from transforms.core.progress import Listener
@@ -40,7 +41,10 @@ def execute(
 ) -> Outcome:
     if storage.is_local(options.output):  # before an archive's index is saved there
         _check_output(options.output)
-    with archive_inputs(job_type, options) as inputs:
+    is_dry = bool(beam_flags) and bool(PipelineOptions(list(beam_flags)).view_as(TestOptions).dry_run)
+    if is_dry and "dataflow" not in options.runner.lower():  # Beam's other runners would run the job all the same
+        raise UsageError("--dry_run works only with DataflowRunner. To try a job without writing, use --preview.")
+    with archive_inputs(job_type, options, is_trial=is_dry) as inputs:
         check_paths(inputs.job)
         if outcome := _unchanged_archives(inputs):
             return outcome
@@ -113,7 +117,7 @@ def preview(job_type: type[Job], options: Options) -> Preview:
     from .local.runner import run_locally
 
     with (
-        archive_inputs(job_type, options) as inputs,
+        archive_inputs(job_type, options, is_trial=True) as inputs,
         tempfile.TemporaryDirectory(prefix="shardwright-preview-") as folder,
         explained_failures(),
     ):

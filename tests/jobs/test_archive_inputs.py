@@ -60,8 +60,22 @@ def test_an_archive_beside_other_input_is_not_opened(tmp_path):
     folder = put_images(tmp_path / "insects", NAMES)
     put_archive(folder / "wasp.zip", {"wasp/1.png": image_bytes(1)})
     put(folder / "ant/cut.tar", "no archive")
-    inputs = images(folder, tmp_path / "output")["inputs"]
-    assert (inputs["written"], inputs["ignored"]) == (12, 2)
+    put_archive(folder / "bee.zip", {"bee/1.png": image_bytes(1)})  # it has been unpacked
+    report = images(folder, tmp_path / "output")
+    assert (report["inputs"]["written"], report["inputs"]["ignored"]) == (12, 3)
+    assert report["notes"][0].startswith("archives that were not opened: ant/cut.tar, wasp.zip. ")
+
+
+def test_an_archive_of_another_format_is_named(tmp_path):
+    with pytest.raises(DataError, match=r"not opened: train\.7z\. Only zip and tar"):
+        images(put(tmp_path / "train.7z", b"7z\xbc\xaf"), tmp_path / "output")
+
+
+@pytest.mark.parametrize("runner", ["DirectRunner", "FlinkRunner"])
+def test_a_dry_run_is_refused_where_the_job_would_run(plain, runner, tmp_path):
+    with pytest.raises(UsageError, match="--dry_run works only with DataflowRunner"):
+        run_job("images", input=plain[0], output=tmp_path / "output", runner=runner, dry_run="true")
+    assert not (tmp_path / "output").exists()
 
 
 def test_label_files_inside_and_beside_an_archive(tmp_path):

@@ -17,11 +17,12 @@ from tests.support.boxes import coco_json, csv_rows, put_scene, voc_xml, yolo_te
 from transforms import columns as col
 from transforms import storage
 from transforms.blobs import Pack, read_blobs
-from transforms.errors import DataError, UsageError
+from transforms.errors import DataError, Unusable, UsageError
 from transforms.kinds.boxes.classes import label_map, listed_classes, with_found
 from transforms.kinds.boxes.pairing import images_and_entries, pair
 from transforms.kinds.boxes.plan import plan_boxes
 from transforms.kinds.boxes.settings import BoxSettings
+from transforms.kinds.boxes.sidecars import read_voc
 from transforms.kinds.layouts.overview import group_files
 from transforms.scan import Findings
 
@@ -316,3 +317,10 @@ def test_a_label_map_holds_any_name(tmp_path):
     quoted = [line.partition('"')[2][:-1] for line in text.decode().split("\n") if "name:" in line]
     assert [text_encoding.CUnescape(name).decode() for name in quoted] == list(classes.values())
     assert listed_classes(BoxSettings(classes=str(put(tmp_path / "map.pbtxt", text)))) == classes
+
+
+def test_voc_in_an_encoding_that_the_parser_lacks_points_to_the_option():
+    text = '<?xml version="1.0" encoding="GB2312"?><annotation><object><name>猫</name></object></annotation>'
+    with pytest.raises(Unusable, match="see --encoding"):
+        read_voc(text.encode("gb2312"), "utf-8")
+    assert read_voc(text.encode("gb2312"), "gb2312").names == ["猫"]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,16 +17,19 @@ from .. import storage
 from ..blobs import check_unchanged
 from ..columns import SOURCE, decoded, numbers
 from ..core.batch import INLINE, Batch, Spool
+from ..core.escaping import name_text
 from ..core.regroup import Each, Merge, Spread, split_by_key
 from ..dataset.manifest import MANIFEST, read_own
 from ..hashing import combine, hash_each
 from ..storage import Folder, Stat
+from ..storage.archives.mounts import still_packed
 from ..storage.base import CLUTTER, is_clutter
 from ..storage.objects import ObjectStore
 
 _BATCH_FILES = 5000
 _PENDING_FILES = 500_000
 _SERIAL_ENTRIES = 50_000
+_ARCHIVES_SHOWN = 3
 _WALKS = 256  # at most, from one folder
 _CLUTTER_KEY = rf"(^|/)(\.[^/]*|{'|'.join(map(re.escape, sorted(CLUTTER)))})$"
 _IMAGE_KEY = r"\.(jpe?g|png|gif|bmp|tiff?|webp)$"
@@ -40,11 +44,23 @@ class Inventory(NamedTuple):
     ignored: int = 0
     digest: int = 0
     outline: int = 0
+    unopened: tuple[str, ...] = ()  # the keys of ignored archives, which may hold examples
 
     @staticmethod
     def merge(parts: "list[Inventory]") -> "Inventory":
-        files, ignored, digest, outline = map(sum, zip(*parts, strict=True))
-        return Inventory(files, ignored, digest % 2**64, outline % 2**64)
+        files, ignored, digest, outline = map(sum, zip(*(part[:4] for part in parts), strict=True))
+        unopened = tuple(sorted(key for part in parts for key in part.unopened))
+        return Inventory(files, ignored, digest % 2**64, outline % 2**64, unopened)
+
+    def notes(self) -> list[str]:
+        if not self.unopened:
+            return []
+        shown = ", ".join(name_text(os.fsencode(key)) for key in self.unopened[:_ARCHIVES_SHOWN])
+        more = f" and {len(self.unopened) - _ARCHIVES_SHOWN:,} more" * (len(self.unopened) > _ARCHIVES_SHOWN)
+        return [
+            f"archives that were not opened: {shown}{more}. Only zip and tar files are read, and only in a folder "
+            "with no other examples. If these hold examples, unpack them first."
+        ]
 
 
 class Listing(NamedTuple):
@@ -190,7 +206,7 @@ class _Lister:
             yield from (_Walk(work.root, list(itertools.compress(later, shares == n))) for n in np.unique(shares))
 
     def describe(self, names: _Names) -> Iterator[Batch | beam.pvalue.TaggedOutput]:
-        files = self._wanted(names.base, names.keys.table) if names.keys else pa.table({})
+        files, unopened = self._wanted(names.base, names.keys.table) if names.keys else (pa.table({}), ())
         digest = outline = 0
         if len(files):
             roots, keys = np.full(len(files), names.root, np.int16), files["key"]
@@ -202,18 +218,21 @@ class _Lister:
             table = {"root": roots, "key": keys, "path": path, SOURCE: source} | {name: files[name] for name in _STAT}
             yield self.spool.batch(pa.table(table))
         ignored = names.ignored + len(names.keys or ()) - len(files)
-        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(files), ignored, digest, outline))
+        yield beam.pvalue.TaggedOutput("inventory", Inventory(len(files), ignored, digest, outline, unopened))
 
-    def _wanted(self, base: str, files: pa.Table) -> pa.Table:
+    def _wanted(self, base: str, files: pa.Table) -> tuple[pa.Table, tuple[str, ...]]:
+        """The files that are input, and the keys of the archives among the others."""
         files = files.filter(pc.invert(pc.match_substring_regex(files["key"], _CLUTTER_KEY, ignore_case=True)))
         files = files.take(pc.sort_indices(files["key"]))
         paths = [base + key for key in decoded(files["key"], os.fsdecode)]
         wanted = list(map(bool, map(self.wants, paths)))
         files = files.filter(pa.array(wanted, pa.bool_()))
+        others = itertools.compress(paths, map(operator.not_, wanted))
+        unopened = tuple(path.removeprefix(base) for path in still_packed(others))
         if "size" in files.column_names:
-            return files
+            return files, unopened
         stats = storage.store_for(base).stat_many(list(itertools.compress(paths, wanted)))
-        return _with_stats(files, [stat or UNREADABLE for stat in stats])
+        return _with_stats(files, [stat or UNREADABLE for stat in stats]), unopened
 
     def _batches(self, root: int, base: str, keys: list[str], stats: list[Stat]) -> Iterator[_Names]:
         if keys:

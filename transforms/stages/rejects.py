@@ -26,6 +26,7 @@ class Ledger:
 
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     rejects: list[Batch] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @staticmethod
     def of(**counts: int) -> "Ledger":
@@ -37,6 +38,7 @@ class Ledger:
         for ledger in ledgers:
             merged.counts.update(ledger.counts)
             merged.rejects += ledger.rejects
+            merged.notes += ledger.notes
         return merged
 
     @property

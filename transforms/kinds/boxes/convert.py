@@ -71,6 +71,8 @@ def place_boxes(
         for box in np.flatnonzero(flags).tolist():
             where = "from ({:g}, {:g}) to ({:g}, {:g}) ".format(*corners[box]) * bool(np.isfinite(corners[box]).all())
             detail = f"a box of {boxes['name'][box].as_py()!r} {where}{what.format('{:g}x{:g}'.format(*sizes[box]))}"
+            if reason == "box_outside" and not in_pixels[box]:
+                detail += "; its numbers were read as fractions of that size, see --box-units"
             problems.setdefault(int(owners[box]), Problem(reason, detail))
     fits = np.ones(len(rows), bool)
     for row, problem in problems.items():

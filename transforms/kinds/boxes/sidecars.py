@@ -26,7 +26,9 @@ def read_voc(data: bytes, encoding: str) -> Sidecar:
     try:
         # Without --encoding, the parser goes by the file's own declaration.
         root = ElementTree.fromstring(data.lstrip() if encoding == "utf-8" else _text(data, encoding).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
+    except (ValueError, LookupError) as error:  # the parser lacks the declared encoding, such as GB2312
+        raise Unusable("bad_annotation", f"it cannot be read as XML: {error}; see --encoding") from error
+    except ElementTree.ParseError as error:
         raise Unusable("bad_annotation", f"it cannot be read as XML: {error}") from error
     if root.tag.rpartition("}")[2] != "annotation":
         raise Unusable("bad_annotation", f"it starts with <{root.tag}>, not with Pascal VOC's <annotation>")

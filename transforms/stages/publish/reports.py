@@ -149,7 +149,7 @@ def _report(
         "rejects": dict(sorted((reason["values"], reason["counts"]) for reason in reasons)),
         "duplicates": duplicates,
         "vocabularies": {field: len(tokens) for field, tokens in contents.vocabularies.items()},
-        "notes": contents.notes,
+        "notes": [*ledger.notes, *contents.notes],
     } | contents.report
 
 

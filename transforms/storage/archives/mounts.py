@@ -6,7 +6,7 @@ So `--input ml-1m.zip` is read as `ml-1m.zip/ml-1m`, and a flat `train.tar` as `
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ...errors import DataError
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _SUFFIX = r"(?i)(?<=[^/])\.(?:zip|tar|tar\.(?:gz|bz2|xz|zst|zstd)|tgz|tbz2?|txz|tzst)"
 _AT_THE_END, _OF_A_PART = re.compile(_SUFFIX + r"\Z"), re.compile(_SUFFIX + r"(?=/|\Z)")
+_OTHER_FORMATS = re.compile(r"(?i)\.(?:7z|rar)\Z")
 
 
 class Mounts:
@@ -95,6 +96,12 @@ class Mounts:
             self.store = ArchiveStore(self.work)
             mount(self.store)
         return self.store
+
+
+def still_packed(paths: Iterable[str]) -> list[str]:
+    """The archives among these files, but for those that have a folder of their own name beside them."""
+    archives = (path for path in paths if _AT_THE_END.search(path) or _OTHER_FORMATS.search(path))
+    return [path for path in archives if not is_folder(_OTHER_FORMATS.sub("", _AT_THE_END.sub("", path)))]
 
 
 def _is_file(path: str) -> bool:
