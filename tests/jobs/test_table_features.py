@@ -128,6 +128,32 @@ def test_every_feature_equals_pandas(tmp_path, monkeypatch, seed, options):
         assert len({int(items[at]) for at in record.popular} & set(train.item) - seen[user]) == 2
 
 
+@pytest.mark.parametrize("mark", [0, pytest.param("2100-01-01", marks=pytest.mark.slow)])
+def test_lists_know_a_user_by_the_token_and_skip_rows_without_a_time(build, tmp_path, mark):
+    put(tmp_path / "in/rows.csv", "row,user,item,time\n1,Bob,a,10\n2,bob,b,20\n3,BOB,c,\n4,Eve,d,30\n5,eve,a,40\n")
+    fields = [
+        {"name": "row", "type": "int"},
+        {"name": "user", "type": "embedding", "dict": {"lower": True}},
+        {"name": "item", "type": "embedding"},
+        {"name": "time", "type": "timestamp", "unit": "s", "missing": mark},
+        {"name": "history", "type": "history", "of": "row", "by": "user", "length": 5},
+        {"name": "negatives", "type": "negatives", "of": "item", "by": "user", "count": 4},
+    ]
+    config = put_config(tmp_path / "in", one_table(fields, k_core={"user": 2}))
+    found = records(build("tables", tmp_path / "in", config=config, split="train=1.0"))
+    assert found.history.tolist() == [[], [1], [], [], [4]]
+    assert found.negatives.map(sorted).tolist() == [[4], [4], [4], [2, 3], [2, 3]]
+
+
+def test_a_group_is_all_the_spellings_of_its_token(build, tmp_path):
+    lines = (f"{row},{'uU'[row % 2]}{row // 2}\n" for row in range(60))
+    put(tmp_path / "in/rows.csv", "row,user\n" + "".join(lines))
+    fields = [{"name": "row", "type": "int"}, {"name": "user", "type": "embedding", "dict": {"lower": True}}]
+    config = put_config(tmp_path / "in", one_table(fields))
+    splits = records(build("tables", tmp_path / "in", config=config, split="test=0.5", group_by="user")).split
+    assert splits[::2].tolist() == splits[1::2].tolist()
+
+
 def test_sample_thins_train_alone_and_changes_no_other_value(build, tmp_path):
     fields = [
         {"name": "row", "type": "int", "expr": "click * 0"},
@@ -177,7 +203,8 @@ def test_a_later_run_keeps_the_scaling_and_bounds_the_vocabularies(build, tmp_pa
             {"name": "x", "type": "float", "missing": "mean", "transform": transform},
             {"name": "source", "type": "embedding", "dict": {"vocabulary": "places", "max_size": 5}},
             {"name": "target", "type": "embedding", "dict": {"vocabulary": "places"}},
-            {"name": "hot", "column": "source", "type": "one_hot_dense"},
+            {"name": "hot", "column": "source", "type": "one_hot_dense", "dict": {"vocabulary": "hot"}},
+            {"name": "also", "column": "source", "type": "one_hot_dense", "dict": {"vocabulary": "hot"}},
         ]
         put(tmp_path / name / "rows.csv", "x,source,target\n" + lines)
         config = put_config(tmp_path / name, one_table(fields))
@@ -189,7 +216,8 @@ def test_a_later_run_keeps_the_scaling_and_bounds_the_vocabularies(build, tmp_pa
     second = day("second", "12,d,e\n,b,e\n", vocab_from=first, extend_vocab=True)
     assert vocabulary(second, "places") == [None, "a", "b", "c", "e"]
     assert sorted(row["x"] for row in read_examples(second)) == [[0], [10]]
-    assert any("hot: the one-hot width grew from 3 to 4" in note for note in read_json(second, "report.json")["notes"])
+    notes = "\n".join(read_json(second, "report.json")["notes"])
+    assert all(f"{name}: the one-hot width grew from 3 to 4" in notes for name in ("hot", "also"))
     with pytest.raises(UsageError, match="fitted for another `transform`"):
         day("third", "1,b,c\n", "min_max", vocab_from=second)
 

@@ -10,10 +10,11 @@ from transforms.kinds.tables.features.terms import compute, log1p
 
 FIELDS = [
     {"name": "a", "type": "int"},
-    {"name": "b", "type": "int", "missing": -1},
+    {"name": "b", "type": "int", "missing": {"reserved": -1}},
+    {"name": "filled", "type": "int", "missing": 0},
     {"column": "Unit Price", "name": "x", "type": "float", "missing": "nan"},
     {"name": "class", "type": "embedding"},
-    {"name": "tags", "type": "one_hot_dense", "dict": {"delimiter": "|"}},
+    {"name": "tags", "type": "one_hot_dense", "dict": {"delimiter": "|", "lower": True}},
     {"name": "t", "type": "timestamp"},
 ]
 
@@ -56,6 +57,15 @@ def frame():
         ("`class` != 'a AND b'\n and a not in (1, 2)", lambda f: (f["class"] != "a AND b") & ~f.a.isin([1, 2])),
         ("'y' in tags", lambda f: f.tags.isin(["x|y", " y "])),
         ("missing(x) + missing(b) + missing(`class`)", lambda f: 1 * f.x.isna() + (f.b == -1) + (f["class"] == "")),
+        ("'Y' in tags", lambda f: f.tags.isin(["x|y", " y "])),
+        ("a > 0  # positive\nand b > 0 and `class` != '#'", lambda f: (f.a > 0) & (f.b > 0)),
+        ("t + x * 20 > t", lambda f: f.x > 0),
+        ("x * 3 == 0.3 or x + 1 in [1.3]", lambda f: f.x.isin(np.float32([0.1, 0.3]))),
+        pytest.param("(" * 40 + "a" + " > 0)" * 40, lambda f: f.a > 0, id="nested"),
+        ("missing(a / b)", lambda f: f.b == 0),
+        ("a // b", lambda f: np.floor(f.a / f.b)),
+        ("(t * 100000001) % b", lambda f: ((f.t * 100000001) % f.b.replace(0, 1)).where(f.b != 0)),
+        ("round(t * 100000001) % 10", lambda f: f.t * 100000001 % 10),
         ("t >= '2018-01-31'", lambda f: f.t >= 1517356800),
         ("max(abs(a), 3) if b > 0 else -a", lambda f: f.a.abs().clip(lower=3).where(f.b > 0, -f.a)),
         ("round(a / 2) + floor(x) * true", lambda f: (f.a / 2).round() + np.floor(f.x)),
@@ -92,6 +102,11 @@ def test_an_integer_never_wraps_around(frame):
         computed("t * t", frame)
 
 
+def test_a_quotient_never_loses_digits(frame):
+    with pytest.raises(DataError, match="positive constant as the divisor"):
+        computed("t * 100000001 // b", frame)
+
+
 def test_log1p_is_as_precise_as_numpys():
     values = np.concatenate([10 ** np.linspace(-40, 38, 5000), -np.linspace(0, 1, 1000, endpoint=False)])
     np.testing.assert_allclose(log1p(values), np.log1p(values), rtol=1e-15)
@@ -109,6 +124,11 @@ def test_log1p_is_as_precise_as_numpys():
         ("a and b", "not true or false"),
         ("huor(t) > 1", "Did you mean 'hour'"),
         ("t > 'soon'", "is no time"),
+        ("t > 2018-10-15", "put a date in quotes"),
+        ("t > 10/15/2018", "put a date in quotes"),
+        ("t > 1600000000000", "holds seconds"),
+        ("missing(filled)", "may hold a real 0"),
+        pytest.param("(0 < " * 40 + "a" + " < 2)" * 40, "limit of 100,000 terms", id="doubling"),
         ("open('x').read()", "nothing that an expression can hold"),
         ("a.real > 1", "nothing that an expression can hold"),
         ("a" + " + 1" * 500 + " > 1", "nested deeper|cannot be read"),

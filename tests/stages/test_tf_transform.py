@@ -218,6 +218,8 @@ def test_the_export_derives_scales_and_maps_histories(tmp_path):
         {"name": "date", "type": "int", "expr": "year(time) * 10000 + month(time) * 100 + day(time)"},
         {"name": "weekday", "type": "embedding", "expr": "weekday(time)"},
         {"name": "test", "type": "int", "expr": "x <= 0.3 or user in [1, 2] and 'cat' in text or text == '—'"},
+        {"name": "rest", "type": "int", "expr": "time * 100000001 % (user - 4)", "missing": -9},
+        {"name": "later", "type": "int", "expr": "(time + x > time) + 2 * missing(item // user) + 4 * (x * 3 == 0.3)"},
         {"name": "sevenths", "type": "int", "expr": "floor(row / 49) + item // user", "missing": -1},
         {
             "name": "ratio",

@@ -36,13 +36,15 @@ def describe(
     settings: TableSettings, table_set: TableSet, counted: TableCounts, rows: Sequence[Batch], spool: Spool
 ) -> Contents[Encoder]:
     config, earlier = table_set.config, settings.vocab_from
-    vocabularies, tokens, grown, group = {}, {}, [], split_fields(config, settings).get(GROUP)
+    vocabularies, tokens, grown, group = {}, {}, list[str](), split_fields(config, settings).get(GROUP)
     # No group is in two splits, and a preview's first rows may be sorted.
     leaders = one_field_for_each(config.features, lambda field: field.value == group or bool(settings.preview))
     for name, field in leaders.items():
         kept = read_vocabulary(earlier, name) if earlier and has_vocabulary(earlier, name) else None
         vocabularies[name], tokens[name] = fit_vocabulary(field, counted, kept, settings.extend_vocab)
-        grown += growth_notes(field, len(vocabularies[name]), tokens[name]["new"])
+        sharing = [one for one in config.features if one.rule and one.vocabulary == name]
+        notes = (note for one in sharing for note in growth_notes(one, len(vocabularies[name]), tokens[name]["new"]))
+        grown += dict.fromkeys(notes)
     by_field = {field.name: vocabularies[field.vocabulary] for field in config.features if field.rule}
 
     fitted = scaling.read_fitted(earlier, config.features, settings.extend_vocab) if earlier else {}

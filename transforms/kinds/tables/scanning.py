@@ -117,8 +117,10 @@ def _with_core_columns(values: pa.Table, table: Table, table_set: TableSet, spli
         added[CONTENT] = added[CONTENT] ^ hash_column(pa.array([table.name]))
         added[GIVEN] = pa.repeat(table.name, len(values))
     for column, name in split_by.items():
-        field = table_set.column(values, name)
-        added[column] = field if column in (TIME, TIE) else combine(_bits(field))
+        if column in (TIME, TIE):
+            added[column] = table_set.column(values, name)
+        else:
+            added[column] = combine(_bits(table_set.identities(values, name)))
     if TIME in split_by and table_set.has_column(values, nanos := nanos_column(split_by[TIME])):
         added[NANOS] = table_set.column(values, nanos)
     for name, array in added.items():

@@ -17,6 +17,7 @@ from .given import given_splits
 from .notation import FirstCells, first_cells, with_notation
 from .sides import Side, load_side
 from .sources import TableFile, check_keys_occur, open_table_file, pinned
+from .tokens import identities
 
 _LINE_BITS = 32
 _READS_AT_ONCE = 8
@@ -65,6 +66,10 @@ class TableSet:
             is_key = name == side.table.key[0]
             return one_array(rows[side.table.joined_on]) if is_key else side.joinable[name].take(side.positions(rows))
         return one_array(rows[name])
+
+    def identities(self, rows: pa.Table, name: str) -> pa.Array:
+        """The column, to tell users, items or groups apart by."""
+        return identities(self.config.field(name), self.column(rows, name))
 
     def by_table(self, rows: pa.Table) -> list[tuple[Table, pa.Table]]:
         tables = self.config.written

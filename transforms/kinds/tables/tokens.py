@@ -1,6 +1,7 @@
 """Text cells to tokens, and tokens to counts or to features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import farmhash
@@ -49,6 +50,14 @@ def tokenize(field: Field, cells: pa.Array) -> Tokens:
     if kept.all():
         return Tokens(flat, offsets)
     return Tokens(flat.filter(kept), np.append(0, np.cumsum(kept))[offsets])
+
+
+def identities(field: Field, values: pa.Array) -> pa.Array:
+    """The values, but equal where `lower`, `trim` or `map` gives two spellings one id."""
+    tokenizer = field.tokenizer
+    if tokenizer.type != "whole_content" or not (tokenizer.lower or tokenizer.trim or tokenizer.renames):
+        return values
+    return tokenize(replace(field, strip=False, tokenizer=replace(tokenizer, ignore=())), values).flat
 
 
 def drops_empty(field: Field) -> bool:

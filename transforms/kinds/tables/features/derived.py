@@ -13,7 +13,7 @@ from ..rows import ParsedRows, item_type
 from ..sides import drop_unjoined
 from ..table_set import TableSet
 from .scaling import reject_outside_log1p
-from .terms import FLOAT, INT, Term, compute
+from .terms import FLOAT, INT, WHOLE_FLOAT, Term, compute
 
 
 class Selected(NamedTuple):
@@ -78,8 +78,8 @@ def _stored(field: Field, values: np.ndarray, faults: Faults) -> pa.Array:
         return pa.array(values).cast(item_type(field))
     is_missing = ~np.isfinite(values)
     if field.type == "int":
-        misfits = ~is_missing & ((values != np.floor(values)) | (np.abs(values) >= 2.0**63))
-        reject(misfits, "not_a_number", "its `expr` gives no 64-bit integer; use floor() or round(), or the type float")
+        misfits = ~is_missing & ((values != np.floor(values)) | (np.abs(values) >= WHOLE_FLOAT))
+        reject(misfits, "not_a_number", "its `expr` gives no exact integer; use // or round(), or the type float")
         values = np.where(is_missing | misfits, 0, values).astype(np.int64)
     if field.missing is None:
         reject(is_missing, "missing_value", "its `expr` gives no number; set `missing` to give such rows a value")

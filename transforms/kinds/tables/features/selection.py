@@ -49,7 +49,7 @@ def keep_k_core(
     names, least = zip(*config.written[0].k_core, strict=True)
 
     def keys(rows: pa.Table, parcel: Parcel[TableSet]) -> list[np.ndarray]:
-        return [integer_keys(parcel.value.column(rows, name)) for name in names]
+        return [integer_keys(parcel.value.identities(rows, name)) for name in names]
 
     def account(core: Parcel[Core], ledgers: list[Ledger]) -> list[Ledger]:
         fallen = core.value.found - core.value.rows

@@ -7,9 +7,15 @@ import tensorflow as tf
 
 from ..config import Field
 from .derived import stored_term
-from .terms import FLOAT, Term, evaluate
+from .terms import FLOAT, FLOAT32, WHOLE_FLOAT32, Term, evaluate
 
-_RENAMED = {"floor_divide": "floordiv", "mod": "floormod", "isnan": "is_nan", "same_text": "equal"}
+_RENAMED = {
+    "floor_divide": "floordiv",
+    "mod": "floormod",
+    "isnan": "is_nan",
+    "isfinite": "is_finite",
+    "same_text": "equal",
+}
 
 
 class TensorFlow:
@@ -45,7 +51,15 @@ class TensorFlow:
         own: dict[str, Callable[..., Any]] = {
             "where": tf.where,
             "bucket": lambda x, bounds: tf.reduce_sum(tf.cast(x[:, None] > tf.constant(bounds, FLOAT), tf.int64), 1),
+            "divide_integers": _divide_integers,
+            "round_small": lambda x: tf.where(tf.abs(x) < WHOLE_FLOAT32, tf.cast(tf.cast(x, FLOAT32), FLOAT), x),
             "is_in": lambda x, choices: tf.reduce_any(x[:, None] == tf.constant(choices, x.dtype), 1),
             "has_token": lambda cells, wanted: tf.reduce_any(self._tokenize(wanted[0], cells) == wanted[1], 1),
         }
         return own.get(name) or getattr(tf.math, _RENAMED.get(name, name))
+
+
+def _divide_integers(left: Any, right: Any, operation: str) -> Any:
+    function, by_zero = getattr(tf.math, _RENAMED[operation]), tf.equal(right, 0)
+    result = tf.cast(function(left, tf.where(by_zero, tf.ones_like(right), right)), FLOAT)
+    return tf.where(by_zero, function(tf.cast(left, FLOAT), tf.cast(right, FLOAT)), result)

@@ -12,6 +12,7 @@ from ....errors import DataError
 
 BOOL, INT, FLOAT, FLOAT32, TEXT = "bool", "int64", "float64", "float32", "string"
 TIME_PARTS = ("minute", "hour", "weekday", "day", "month", "year")
+WHOLE_FLOAT32, WHOLE_FLOAT = 2.0**24, 2.0**53  # below these, the type holds every integer
 
 
 class Term(NamedTuple):
@@ -49,7 +50,7 @@ class Backend(Protocol):
     def cast(self, values: Any, dtype: str) -> Any: ...
 
     def function(self, name: str) -> Callable[..., Any]:
-        """By NumPy's name. There are also `bucket`, `has_token`, `is_in` and `same_text`."""
+        """By NumPy's name. There are also those that `_FUNCTIONS` adds."""
 
 
 def evaluate(term: Term, backend: Backend) -> Any:
@@ -111,6 +112,15 @@ def _without_overflow(function: np.ufunc) -> Callable[[Any, Any], Any]:
     return checked
 
 
+def _divide_integers(left: Any, right: Any, operation: str) -> np.ndarray:
+    """`floor_divide` or `mod`, done in integers. The result is a float, which is not finite where `right` is 0."""
+    function = getattr(np, operation)
+    result = function(left, right).astype(np.float64)
+    if (np.abs(result) >= WHOLE_FLOAT).any():
+        raise DataError("an expression's // or % gives more than 2**53, which needs a positive constant as the divisor")
+    return np.where(right == 0, function(left, 0.0), result)
+
+
 def _is_in(values: Any, choices: tuple[Any, ...]) -> np.ndarray:
     if isinstance(values, pa.Array):
         return np.asarray(pc.is_in(values, pa.array(choices, pa.string())))
@@ -148,6 +158,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _without_overflow(getattr(np, name)) for name in ("add", "subtract", "multiply")},
     "log1p": log1p,
     "bucket": lambda values, bounds: np.searchsorted(np.array(bounds, np.float64), values),
+    "divide_integers": _divide_integers,
+    "round_small": lambda values: np.where(np.abs(values) < WHOLE_FLOAT32, values.astype(np.float32), values),
     "has_token": _has_token,
     "is_in": _is_in,
     "same_text": lambda left, right: np.asarray(pc.equal(left, right)),

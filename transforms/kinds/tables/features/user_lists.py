@@ -56,7 +56,7 @@ class UserLists:
             yield UserLists(by, time, histories, negatives, train, seed, ties_by_file)
 
     def users(self, rows: pa.Table, table_set: TableSet) -> np.ndarray:
-        return mix(integer_keys(table_set.column(rows, self.by)))
+        return mix(integer_keys(table_set.identities(rows, self.by)))
 
     def times(self, rows: pa.Table, table_set: TableSet) -> np.ndarray:
         return table_set.column(rows, self.time).to_numpy() if self.time else numbers(rows, ID).view(np.int64)
@@ -91,7 +91,7 @@ class UserLists:
         is_row = np.asarray(optional(rows, ID, pa.uint64()).is_valid())
         if not is_row.any():
             return
-        all_users = table_set.column(rows, self.by).dictionary_encode().indices.to_numpy()
+        all_users = table_set.identities(rows, self.by).dictionary_encode().indices.to_numpy()
         everything, rows, users = rows, rows if is_row.all() else rows.filter(is_row), all_users[is_row]
         makers: dict[UserList, Callable[[np.ndarray], Packed]] = {}
         if self.histories:
@@ -100,9 +100,11 @@ class UserLists:
                 Timeline.of(users, times, nanos, numbers(rows, ID), self.ties_by_file),
                 is_in_split(rows, self.train),
             )
+            has_time = _is_known(str(self.time), rows, table_set)
             for one in self.histories:
                 values, counts = pack_numbers(items(one, rows)), self._counts(one, rows, table_set)
-                makers[one] = Histories.of(timeline, values, one.length, counts, is_train).packed
+                histories = Histories.of(timeline, values, one.length, counts, is_train)
+                makers[one] = histories._replace(ends=np.where(has_time, histories.ends, histories.starts)).packed
         for one in self.negatives:
             unseen = Unseen(encoder.item_weights[one.name], all_users, items(one, everything).to_numpy())
             seeds = ranks(row_seeds(rows, table_set.config), self.seed, f"negatives:{one.name}")
@@ -128,11 +130,9 @@ class UserLists:
         return table_set.column(rows, name).fill_null(0).to_numpy()
 
     def _counts(self, history: UserList, rows: pa.Table, table_set: TableSet) -> np.ndarray:
-        """The rows that a history may hold. Those that name no user belong to nobody's."""
+        """The rows that a history may hold. One without a user is nobody's, and one without a time may be later."""
         counts = values_of(history.where, rows, table_set) if history.where else np.ones(len(rows), bool)
-        users, missing = table_set.column(rows, self.by), table_set.config.field(self.by).missing
-        nobody = "" if missing is None and users.type == pa.string() else missing
-        return counts if nobody is None else counts & np.asarray(pc.not_equal(users, nobody))
+        return counts & _is_known(self.by, rows, table_set) & _is_known(str(self.time), rows, table_set)
 
 
 class AddUserLists(beam.PTransform):
@@ -195,6 +195,12 @@ class AddUserLists(beam.PTransform):
             spool=spool,
         )
         return examples | by_user | "Add" >> Each(add, table_set, self._contents, partitions, seen)
+
+
+def _is_known(name: str, rows: pa.Table, table_set: TableSet) -> np.ndarray:
+    values, missing = table_set.column(rows, name), table_set.config.field(name).missing
+    mark = "" if missing is None and values.type == pa.string() else missing
+    return np.ones(len(rows), bool) if mark is None else np.asarray(pc.not_equal(values, mark))
 
 
 def _drawn(unseen: Unseen, users: np.ndarray, seeds: np.ndarray, count: int, rows: np.ndarray) -> Packed:
