@@ -35,6 +35,8 @@ def main(arguments: list[str]) -> None:
     from transforms.dataset.compare.output import as_page, as_text
     from transforms.dataset.compare.profile import Profile
 
+    if options.html and storage.is_folder(options.html):
+        raise UsageError(f"--html {options.html} is a folder; give the page's file name")
     if (
         options.html
         and storage.stat(options.html)

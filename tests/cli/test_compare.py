@@ -13,6 +13,7 @@ from beam_jobs.cli import compare as command
 from tests.support import ROOT, put, put_images, read_examples, read_json, run_job
 from transforms.core.checksums import entry_of
 from transforms.core.schema import Feature, Schema
+from transforms.dataset.compare.scaling import compare_scales
 from transforms.dataset.manifest import new_manifest
 from transforms.dataset.tfrecord import encode_records
 from transforms.errors import UsageError
@@ -243,6 +244,53 @@ def test_a_scale_that_is_fitted_anew_hides_no_change(tmp_path, compare):
     assert {"count": 400, "missing": 200, "mean": 5}.items() <= report["features"]["stock"]["train"].items()
     assert compare(outputs[0], outputs[1])["failures"] == set()
     assert compare(outputs[0], outputs[2])["failures"] == {("distributions", "price")}
+
+
+def test_scaling_and_filling_hide_neither_gaps_nor_another_unit(tmp_path, compare):
+    scalings = {
+        "z": {"missing": "nan", "transform": "z_score"},
+        "range": {"missing": "nan", "transform": "min_max"},
+        "buckets": {"missing": "mean", "transform": "quantiles"},
+        "filled": {"missing": "mean"},
+        "filled_z": {"missing": "mean", "transform": "z_score"},
+    }
+    fields = [{"column": "price", "name": name, "type": "float"} | more for name, more in scalings.items()]
+    fields.append({"column": "id", "type": "id"})
+
+    def built(name, prices):
+        put(tmp_path / f"{name}.csv", "\n".join(["id,price", *(f"{n},{price}" for n, price in enumerate(prices))]))
+        tables = {"s": {"file": f"{name}.csv", "fields": fields}}
+        config = put(tmp_path / f"{name}.json", json.dumps({"main": "s", "tables": tables}))
+        run_job("tables", config=config, output=tmp_path / name, workers=1)
+        return tmp_path / name
+
+    old, prices = built("old", sales(900)["price"]), sales(900, 1)["price"]
+    every = {("distributions", name) for name in scalings}
+    assert compare(old, built("alike", prices))["failures"] == set()
+    assert compare(old, built("gaps", np.where(np.arange(900) % 2, prices, np.nan)))["failures"] == every
+    assert compare(old, built("tenfold", prices * 10))["failures"] == every
+
+
+def test_a_middle_boundary_may_jump_between_two_heaps():
+    old, new = ({"boundaries": [-1.0, -0.5, 0.0, 0.5, middle, 99.0, 99.5, 100.0, 101.0]} for middle in (2.0, 98.0))
+    assert [change.fails for change in compare_scales("x", old, new, (3000, 3000), [[], []])] == [False]
+
+
+def test_a_class_that_vanishes_fails_although_no_id_moves(write, compare):
+    table = sales(2000)
+    table["label"] = np.where(table["id"] % 25 == 1, "zoo", table["label"])
+    old = write(table)
+    assert compare(old, write(rows_of(table, table["label"] != "zoo")))["failures"] == {("ids", "label")}
+    with pytest.raises(UsageError, match="is a folder"):
+        compare(old, old, "--html", old)
+
+
+def test_rows_that_were_loaded_twice_are_no_growth(write, compare):
+    table = sales(500)
+    old = write(table)
+    result = compare(old, write(joined(table, table)))
+    assert (result["failures"], result["examples"]["repeated"]["count"]) == ({("examples", "")}, 500)
+    assert compare(old, write(joined(table, sales(500, 1, 500))))["ok"]
 
 
 def without_statistics(folder, copy):

@@ -111,11 +111,16 @@ def _values(
 ) -> Iterator[Change]:
     entries = [list(side[name].values()) for side in features]
     before, after = old.fitted.get(name, {}), new.fitted.get(name, {})
-    if before != after:
-        if is_rescaled(before) or is_rescaled(after):
-            return compare_scales(name, before, after, (old.total, new.total))
+    if "filled_share" in before and "filled_share" in after:
+        trained = (old.counts.get("train", old.total), new.counts.get("train", new.total))
+        yield from judge.missing(name, (before["filled_share"], after["filled_share"]), trained, "and filled")
+    if before != after and ("fill" in before or "fill" in after):
         entries = list(map(without_fill, entries))
-    return judge.feature(old.schema[name], *entries)
+    if before != after and (is_rescaled(before) or is_rescaled(after)):
+        yield from judge.gaps(name, *entries)
+        yield from compare_scales(name, before, after, (old.total, new.total), entries)
+    else:
+        yield from judge.feature(old.schema[name], *entries)
 
 
 def _kind(profile: Profile, feature: Feature) -> tuple[Any, ...]:
@@ -181,4 +186,4 @@ def _ids(
             holds_classes = old.schema[name].content == "mask" or field == (target and target.vocabulary)
             holds_classes |= name == "label_hot" or "/class/" in name
             before, after = Numbering(tokens[0], entries[0]), Numbering(tokens[1], entries[1])
-            yield from compare_ids(field, before, after, is_strict or holds_classes, are_related)
+            yield from compare_ids(field, before, after, is_strict, holds_classes, are_related)

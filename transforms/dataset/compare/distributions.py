@@ -25,13 +25,9 @@ class Judge:
     def feature(self, feature: Feature, old: Entries, new: Entries) -> Iterator[Change]:
         name, sizes = feature.name, (_total(old, "count"), _total(new, "count"))
         examples = (sizes[0] + _total(old, "missing"), sizes[1] + _total(new, "missing"))
-        yield from self._missing(name, (examples[0] - sizes[0], examples[1] - sizes[1]), examples, examples)
+        yield from self.gaps(name, old, new)
         if not all(sizes):
             return
-        if _all_have("missing_values", old, new):
-            gaps = (_total(old, "missing_values"), _total(new, "missing_values"))
-            values = (gaps[0] + _total(old, "values"), gaps[1] + _total(new, "values"))
-            yield from self._missing(name, gaps, values, sizes, "values in lists")
         if _all_have("unknown", old, new):
             values = (sum(map(value_count, old)), sum(map(value_count, new)))
             known = values[0] - _total(old, "unknown")
@@ -50,6 +46,16 @@ class Judge:
                 olds, news = ([entry[part] for entry in entries if part in entry] for entries in (old, new))
                 yield from self._numbers(name, f"{part}: ", olds, news, (_total(olds, "count"), _total(news, "count")))
 
+    def gaps(self, name: str, old: Entries, new: Entries) -> Iterator[Change]:
+        sizes = (_total(old, "count"), _total(new, "count"))
+        gaps = (_total(old, "missing"), _total(new, "missing"))
+        examples = (sizes[0] + gaps[0], sizes[1] + gaps[1])
+        yield from self.missing(name, _shares(gaps, examples), examples)
+        if all(sizes) and _all_have("missing_values", old, new):
+            gaps = (_total(old, "missing_values"), _total(new, "missing_values"))
+            values = (gaps[0] + _total(old, "values"), gaps[1] + _total(new, "values"))
+            yield from self.missing(name, _shares(gaps, values), sizes, "values in lists")
+
     def tokens(self, section: str, name: str, old: Shares, new: Shares, sizes: tuple[int, int]) -> Iterator[Change]:
         shift = token_shift(old, new, sizes, self.chance)
         moves = new.gains_over(old)
@@ -63,10 +69,8 @@ class Judge:
         text = ", ".join(f"{shorten(spell_token(t), 40)} {share(old, t)} -> {share(new, t)}" for t in largest)
         yield from self._judged(section, name, shift, text, always=section == "classes")
 
-    def _missing(
-        self, name: str, gaps: tuple[int, int], totals: tuple[int, int], sizes: tuple[int, int], of: str = ""
-    ) -> Iterator[Change]:
-        before, after = (gap / max(1, total) for gap, total in zip(gaps, totals, strict=True))
+    def missing(self, name: str, shares: Sequence[float], sizes: tuple[int, int], of: str = "") -> Iterator[Change]:
+        before, after = shares
         is_emptied = after == 1 and not is_chance((1 - before) * sizes[0], *sizes, self.chance)
         limit = self.thresholds.max_missing
         fails = after - before > max(limit, noise(*sizes, self.chance)) or (is_emptied and limit < 1)
@@ -120,6 +124,10 @@ def pooled_classes(report: Mapping[str, Any]) -> dict[str, int]:
         for name, count in counts.items():
             totals[name] = totals.get(name, 0) + count
     return totals
+
+
+def _shares(counts: Sequence[int], totals: Sequence[int]) -> list[float]:
+    return [count / max(1, total) for count, total in zip(counts, totals, strict=True)]
 
 
 def _total(entries: Entries, key: str) -> int:

@@ -14,7 +14,8 @@ from ...hashing import combine, hash_column, hash_each, mix
 from ..examples_file import as_text, hashed_features, read_examples
 from ..manifest import EXAMPLES
 from ..statistics.cells import cells_of, holds_ids
-from .changes import Change, Thresholds, percent
+from .changes import CHANCE, Change, Thresholds, percent
+from .distances import noise
 from .profile import Profile
 
 _NAMED, _LISTED = 3, 100
@@ -75,6 +76,18 @@ class Pairing:
                 text = f"{count:,} {verb} ({percent(share)})" + f": {', '.join(named)}" * bool(named)
                 facts = {"check": verb, "count": count, "share": round(share, 6), "examples": listed}
                 yield Change("examples", "", text + ", ..." * (0 < len(named) < count), share > limit, facts)
+        yield from self._repeats(thresholds)
+
+    def _repeats(self, thresholds: Thresholds) -> Iterator[Change]:
+        """An input that was loaded twice looks like growth, and changes no distribution."""
+        counts = [len(side) - len(pc.unique(side["content"])) for side in (self.old, self.new)]
+        before, after = counts[0] / len(self.old), counts[1] / len(self.new)
+        by_chance = before * max(1, len(self.new) / len(self.old))  # more rows meet more of their like
+        if after - by_chance > max(thresholds.max_shift, noise(len(self.old), len(self.new), CHANCE)):
+            text = f"repeats of another example: {percent(before)} -> {percent(after)}"
+            yield Change(
+                "examples", "", text, True, {"check": "repeated", "count": counts[1], "share": round(after, 6)}
+            )
 
 
 def identity_of(old: Profile, new: Profile, keys: Sequence[str], label: str | None, shared: Sequence[str]) -> Identity:

@@ -42,8 +42,10 @@ class Numbering(NamedTuple):
         return len(listed) > 1 and [one["id"] for one in listed] == sorted(one["id"] for one in listed)
 
 
-def compare_ids(field: str, old: Numbering, new: Numbering, is_strict: bool, are_related: bool) -> Iterator[Change]:
-    """`is_strict` fails any changed id. `are_related` says that the data sets share most of their examples."""
+def compare_ids(
+    field: str, old: Numbering, new: Numbering, is_strict: bool, holds_classes: bool, are_related: bool
+) -> Iterator[Change]:
+    """`is_strict` and `holds_classes` fail any changed id. `are_related`: they share most examples."""
     before, after = ({token: number for number, token in enumerate(side.tokens)} for side in (old, new))
     moved = [token for token in before if after.get(token, before[token]) != before[token]]
     added, removed = (
@@ -55,12 +57,15 @@ def compare_ids(field: str, old: Numbering, new: Numbering, is_strict: bool, are
     for verb, tokens in (("added", added), ("removed", removed)):
         if tokens:
             text = f"{len(tokens):,} {verb}: {_some([_spell(token) for token in tokens[: _NAMED + 1]])}"
-            yield Change("ids", field, text, False, {"check": verb, "count": len(tokens), "tokens": tokens[:_LISTED]})
+            # The last class can vanish without moving another.
+            fails = verb == "removed" and holds_classes and _has_notable(tokens, old, new, are_related)
+            yield Change("ids", field, text, fails, {"check": verb, "count": len(tokens), "tokens": tokens[:_LISTED]})
     if not moved and not reused:
         return
     is_reordered = [token for token in before if token in after] != [token for token in after if token in before]
     fails = (
         is_strict
+        or holds_classes
         or (are_related and old.is_closed)
         or (is_reordered and are_related and not (old.is_by_frequency and new.is_by_frequency))
         or _has_notable(added, new, old, are_related)

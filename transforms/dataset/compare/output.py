@@ -15,9 +15,9 @@ _ADVICE = {
     "schema": "--ignore FEATURE leaves a feature out.",
     "counts": "--max-shrink and --max-growth set the limits.",
     "classes": "--max-shift sets the limit.",
-    "ids": "A model trained on OLD would misread NEW. To keep ids, build NEW with --vocab-from OLD --extend-vocab.",
+    "ids": "A model trained on OLD does not fit NEW. To keep ids, build NEW with --vocab-from OLD --extend-vocab.",
     "distributions": "--max-shift and --max-missing set the limits, and --ignore FEATURE leaves a feature out.",
-    "examples": "--max-relabelled, --max-removed and --max-moved set the limits.",
+    "examples": "--max-relabelled, --max-removed and --max-moved set the limits, and --max-shift that of repeats.",
 }
 
 

@@ -52,6 +52,7 @@ def fit(field: Field, measures: Measures | None) -> Fitted:
     summary = measures.before_step
     if field.fills_mean:
         fitted["fill"] = measures.raw.mean
+        fitted["filled_share"] = measures.missing / (measures.missing + measures.raw.rows)  # no record shows it
         if measures.missing:
             filled = _summary(field, pa.array([fitted["fill"]], pa.float32()))
             summary = summary.merge([summary, filled.repeated(measures.missing)])
