@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from PIL import Image
 
 from tests.support import cli, keys_by_split, put, put_mask, read_json, run_job, snapshot
 from tests.support.pictures import COPIES, photo, saved
@@ -87,6 +88,20 @@ def test_segmentation_drops_copies(tmp_path):
     report = read_json(tmp_path / "out", "report.json")
     assert (report["inputs"]["written"], report["inputs"]["left_out"]) == (3, 3)
     assert sum(sum(pixels.values()) for pixels in report["class_pixels"].values()) == 3 * 160 * 120
+
+
+@pytest.mark.parametrize("job", ["segmentation", "pages"])
+def test_a_resized_page_of_a_tiff_is_matched_with_its_copy(tmp_path, job):
+    images, masks = tmp_path / "in/images", tmp_path / "in/masks"
+    first, second, mask = photo(0), photo(1), Image.new("L", (160, 120), 1)
+    put(images / "stack.tif", saved(first, "TIFF", save_all=True, append_images=[second]))
+    put(masks / "stack.tif", saved(mask, "TIFF", save_all=True, append_images=[mask]))
+    put(images / "single.001.jpg", saved(second))
+    put(masks / "single.001.png", saved(mask, "PNG"))
+    options = {"input": images, "max_other_pages": "off"} if job == "pages" else {"input": images.parent}
+    run_job(job, output=tmp_path / "out", resize="32x32", split="train=1.0", workers=1, **options)
+    (found,) = read_json(tmp_path / "out", "report.json")["duplicates"]["samples"]
+    assert sorted(os.path.basename(one["source"]) for one in found["members"]) == ["single.001.jpg", "stack.tif#page=2"]
 
 
 @pytest.mark.slow

@@ -194,3 +194,9 @@ def test_the_copy_that_is_kept_is_held_out_or_else_the_largest(tmp_path):
     given = [{"0/half.jpg": "test", "0/quality60.jpg": "val"}.get(name, "train") for name in files]
     table = linked(scanned(tmp_path, files, _given=given), drop=True)
     assert set(files) - dropped(table) == {"0/half.jpg", "1/original.jpg"}
+
+
+def test_flat_colours_that_differ_by_one_level_are_not_merged(tmp_path):
+    shapes = {"a.png": (50, 10), "b.png": (57, 11), "c.png": (100, 10)}
+    files = {name: saved(Image.new("RGB", (side, side), (red, 10, 12)), "PNG") for name, (side, red) in shapes.items()}
+    assert sets_of(linked(scanned(tmp_path, files))) == [["a.png", "c.png"]]

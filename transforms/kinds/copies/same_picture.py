@@ -51,6 +51,11 @@ def difference(one: Decoded, other: Decoded) -> float | None:
     """The largest local difference, or None if saving again and resizing do not explain it."""
     if (one.size == other.size and not (one.is_lossy or other.is_lossy)) or one.pixels.dtype != np.uint8:
         return 0 if one.digest == other.digest else None
+    is_same_codec = not (one.is_lossy or other.is_lossy) or (
+        one.quantisation and one.quantisation == other.quantisation
+    )
+    if is_same_codec and _is_flat(one.pixels) and _is_flat(other.pixels):  # resizing leaves one colour as it is
+        return 0 if np.array_equal(one.pixels[0, 0], other.pixels[0, 0]) else None
     from ...formats.images import opencv
 
     (width, height), (other_width, other_height) = one.size, other.size
@@ -73,6 +78,10 @@ def difference(one: Decoded, other: Decoded) -> float | None:
         if one.size == other.size or (number == 0 and peak > _OTHER_FILTER_PEAK):
             break
     return None
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    return all((rows == pixels[0, 0]).all() for rows in (pixels[0], pixels))
 
 
 def _is_grey(pixels: np.ndarray) -> bool:

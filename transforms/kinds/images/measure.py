@@ -8,11 +8,26 @@ import pyarrow as pa
 
 from ... import columns as col
 from ...blobs import Blob, blob_column, whole_files
+from ...errors import Unusable
 from ...formats.images.miniature import Miniature
-from ...formats.images.sizing import Size
+from ...formats.images.prepare import prepare_source
+from ...formats.images.sizing import Resize, Size
+from ...formats.images.source import Source
+from ...formats.images.tones import Tones
+from ...scan import Findings
 from ..copies import signature
 
 _PENDING_SAMPLES = 1 << 18  # as float64, they still fit a core's cache
+
+
+def page_original(source: Source, stored: Blob, resize: Resize | None, tones: Tones, findings: Findings) -> Blob:
+    """A page has no file of its own to compare, and its `stored` form will only do if that is not resized."""
+    if not resize or not resize.placement(*source.upright_size):
+        return stored
+    try:
+        return findings.store(prepare_source(source, None, False, tones)[0])
+    except Unusable:  # too large to store at full size
+        return stored
 
 
 class Measurements:

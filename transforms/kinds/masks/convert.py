@@ -17,7 +17,7 @@ from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, read_files
 from ..images.conversions import conversion_columns
-from ..images.measure import Measurements
+from ..images.measure import Measurements, page_original
 from ..layouts.names import GROUP_NAME
 from ..pages.paged_files import PAGE, page_numbers, read_paged_files, with_page_number
 from .align import AlignedMask, DrawnOn, align_masks, upright_mask
@@ -72,9 +72,8 @@ def convert_pairs(
         content = hash_bytes(source.samples(1, tones).tobytes() if page else source.data)
         aligned, stack = align_masks(masks, source, classes, resize), _stack_hash(source.data) if page else None
         blob = findings.store(stored) if reason else (path, 0, len(stored), content)
-        measurements.add(
-            len(pairs), source.upright_size, source.miniature() if verify else None, blob if page else None
-        )
+        original = page_original(source, blob, resize if verify else None, tones, findings) if page else None
+        measurements.add(len(pairs), source.upright_size, source.miniature() if verify else None, original)
         kept.append(row)
         pairs.append(Pair(content, blob, reason, source.losses, findings.store(aligned.png), aligned, readings, stack))
     return measurements.added_to(tasks.take(pa.array(kept, pa.int64())), [pair.content for pair in pairs]), pairs

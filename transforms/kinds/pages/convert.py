@@ -16,7 +16,7 @@ from ...formats.images.source import Source
 from ...formats.images.tones import Losses, Tones
 from ...hashing import hash_bytes
 from ...scan import Findings, scan_files
-from ..images.measure import Measurements
+from ..images.measure import Measurements, page_original
 from .paged_files import is_pdf, page_numbers, read_paged_files
 
 _PAPER = 255
@@ -29,7 +29,8 @@ def convert_pages(
     measurements, rows = Measurements(len(tasks)), itertools.count()
 
     def convert(path: bytes, data: bytes, page: int | None) -> tuple[int, Blob, Losses]:
-        if page and is_pdf(os.fsdecode(path)):
+        is_drawn = bool(page) and is_pdf(os.fsdecode(path))
+        if page and is_drawn:
             from ...formats.pdf.document import draw_page  # most runs never need PDFium
 
             source: Source = draw_page(data, page, resize.size or (1, 1))
@@ -42,7 +43,8 @@ def convert_pages(
         else:
             source.prove()
             blob = path, 0, len(data), (content := hash_bytes(data))
-        measurements.add(next(rows), source.upright_size, source.miniature(), blob if page else None)
+        original = page_original(source, blob, None if is_drawn else resize, tones, findings) if page else None
+        measurements.add(next(rows), source.upright_size, source.miniature(), original)
         return content, blob, source.losses
 
     numbered = zip(page_numbers(tasks), read_paged_files(tasks), strict=True)
