@@ -17,8 +17,10 @@ from transforms.hashing import combine, hash_column, hash_each
 from transforms.kinds.labels.name_list import MatchNames, read_split_lists
 from transforms.kinds.layouts.detect import as_given
 from transforms.kinds.layouts.file_layout import FileLayout
+from transforms.kinds.layouts.half_unpacked import check_unpacked
 from transforms.kinds.layouts.names import GROUP_NAME, searcher
 from transforms.kinds.layouts.overview import FileGroup, group_files, merge_groups
+from transforms.stages.listing import Inventory
 
 from .job import Job, Run
 from .options import FileOptions, Options
@@ -39,6 +41,9 @@ class FileJob(Job[FileOptionsT]):
             exclude=options.exclude,
             split_lists=tuple(lists.items()),
         )
+
+    def check_listing(self, found: Inventory) -> None:
+        check_unpacked(found.unopened, found.files, self.given_layout())
 
     def from_overview(
         self,

@@ -44,6 +44,7 @@ def build_graph(
     def wanted(found: Inventory) -> Iterator[Wanted]:
         if not found.files:
             raise DataError("\n".join([job.explain_no_input(found.ignored), *found.notes()]))
+        job.check_listing(found)
         outline = digest(settings, about.settings, len(options.input), found.files, found.outline)
         yield Wanted(digest(EPOCH, outline, stamps, code, job.roots(), found.digest), outline)
 

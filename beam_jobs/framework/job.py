@@ -16,6 +16,7 @@ from transforms.core.regroup import Each
 from transforms.core.split_spec import SplitSpec
 from transforms.dataset.example import Columns
 from transforms.scan import TASK_BYTES, Findings, Scanned
+from transforms.stages.listing import Inventory
 from transforms.stages.write import RecordWriter, ShardWriter
 
 from .options import Options
@@ -74,6 +75,9 @@ class Job(abc.ABC, Generic[OptionsT]):
         """The error for when `wants` took no file, and passed over `ignored`."""
         others = f" ({ignored:,} other files were ignored)" if ignored else ""
         return f"{', '.join(self.roots())} has no input for the {self.name} job{others}"
+
+    def check_listing(self, found: Inventory) -> None:
+        """Raises DataError if the files that `wants` passed over show that the data set would be incomplete."""
 
     def load_context(self) -> Any:
         """What every scan needs, such as a class file. It must fit one worker."""

@@ -97,7 +97,7 @@ def test_the_default_image_writes_to_sagemakers_folders(cli_image, tmp_path):
 
     cli_image(mounts, ["segmentation", "--format=png", "--max-rejects=1"])
 
-    assert len(list((tmp_path / "output").glob("*_labels/*.png"))) == 24
+    assert len(list((tmp_path / "output").glob("*_labels/*.png"))) == 26
     assert (tmp_path / "report/preprocessing_report.json").exists()
 
 

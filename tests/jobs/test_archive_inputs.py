@@ -1,5 +1,6 @@
 """Jobs on archives. The contract tests also run every job on one."""
 
+import shlex
 import zipfile
 
 import pytest
@@ -64,6 +65,19 @@ def test_an_archive_beside_other_input_is_not_opened(tmp_path):
     report = images(folder, tmp_path / "output")
     assert (report["inputs"]["written"], report["inputs"]["ignored"]) == (12, 3)
     assert report["notes"][0].startswith("archives that were not opened: ant/cut.tar, wasp.zip. ")
+
+
+@pytest.mark.parametrize(
+    ("loose", "packed"), [([f"train/{name}" for name in NAMES], ["test.zip"]), (["a_1.png"], ["ant.tar", "bee.tar"])]
+)
+def test_a_half_unpacked_folder_stops_the_job(tmp_path, loose, packed):
+    folder = put_images(tmp_path / "insects", loose)
+    for name in packed:
+        put_archive(folder / name, {"1.png": image_bytes(1)})
+    with pytest.raises(DataError, match=f"partly unpacked.* {packed[0]}") as stopped:
+        images(folder, tmp_path / "output")
+    advice = shlex.split(str(stopped.value).splitlines()[-1], comments=True)
+    assert images(folder, tmp_path / "output", exclude=advice[1::2])["inputs"]["written"] == len(loose)
 
 
 def test_an_archive_of_another_format_is_named(tmp_path):

@@ -105,7 +105,7 @@ def unread_lists(layout: FileLayout, groups: list[FileGroup], may_take: bool) ->
     options = (",".join(map("=".join, lists)) for lists in found[:4])
     choices = [("to keep these splits", f"--split-list {shlex.quote(option)}") for option in options]
     names = sorted(keys[path] for splits in families for path in splits)
-    choices.append(("to split them anew", _excluding(names)))
+    choices.append(("to split them anew", excluding(names)))
     raise unclear(f"{some(names)} list the images of each split", choices)
 
 
@@ -120,7 +120,7 @@ def refuse_unread_splits(layout: FileLayout, groups: list[FileGroup]) -> None:
     for key, path in files[:_FILES_READ]:
         text = start_of(path)
         if _SPLIT_HEADING.match(text) and any(_naming({path: text}, group) for group in images):
-            choices = [("to read it", f"--label-file {shlex.quote(path)}"), ("to split anew", _excluding([key]))]
+            choices = [("to read it", f"--label-file {shlex.quote(path)}"), ("to split anew", excluding([key]))]
             raise unclear(f"{key} names the images and has a column of splits", choices)
 
 
@@ -130,7 +130,7 @@ def _splits_anew(layout: FileLayout) -> bool:
     return bool(layout.known_as) and not are_given and not are_several(file_splits(layout.label_files))
 
 
-def _excluding(keys: Iterable[str]) -> str:
+def excluding(keys: Iterable[str]) -> str:
     return " ".join(f"--exclude {shlex.quote('./' + escape(key))}" for key in keys)
 
 
