@@ -54,8 +54,8 @@ def write_stream(workload: str, paths: list[str], target: Path, _: str) -> None:
     with target.open("wb") as file:
         for files in read(workload, paths):
             for data in converted(workload, files):
-                before = file.tell()
-                write_behind(file, before, before + file.write(data))
+                file.write(data)
+            write_behind(file)
 
 
 def write_files(workload: str, paths: list[str], target: Path, root: str) -> None:

@@ -53,7 +53,7 @@ def test_the_page_tells_all_and_text_stays_text(untidy):
     page = Page(untidy)
     for text in (HOSTILE, "train/cat/<script>.jpg", "across splits, label conflict", "2 (40.0%)", "none", "empty"):
         assert text in page.texts
-    assert len(page.pictures) == 10
+    assert len(page.pictures) == 10 + 2  # the samples, and the two copies side by side
     assert not {"script", "link", "a", "iframe"} & {tag for tag, _ in page.tags}
     assert not any(name.startswith("on") for _, attributes in page.tags for name in attributes)
     assert not re.search(r"https?:|url\(|@import", untidy.read_text())
