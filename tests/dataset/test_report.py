@@ -149,4 +149,4 @@ def test_chromium_draws_every_jobs_report(job, tmp_path):
     assert messages == []
     colours = {colour: count for count, colour in screenshot.getcolors(1 << 24)}
     assert colours[(0x2F, 0x6F, 0xDB)] > 1000  # the bars of the splits
-    assert bool(dom.pictures) == (job in ("images", "pages", "segmentation"))
+    assert bool(dom.pictures) == (job in ("images", "pages", "segmentation", "detection"))
