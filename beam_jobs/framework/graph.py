@@ -131,15 +131,11 @@ def _plain(values: dict[str, Any]) -> dict[str, Any]:
 
 def find_option_files(job: Job) -> dict[str, str]:
     """The flag that names each file. A data set's folder stands for its manifest."""
-
-    def paths_in(value: Any) -> list[str]:
-        if isinstance(value, dict | tuple):
-            return [path for item in (value.values() if isinstance(value, dict) else value) for path in paths_in(item)]
-        if not storage.is_path(value):
-            return []
-        return [storage.join(value, MANIFEST) if storage.is_folder(value) else value]
-
-    return {path: spell(name) for name, value in job.options.values("file").items() for path in paths_in(value)}
+    return {
+        storage.join(path, MANIFEST) if storage.is_folder(path) else path: spell(name)
+        for name, value in job.options.values("file").items()
+        for path in storage.paths_in(value)
+    }
 
 
 def _identify(job: Job, option_files: dict[str, str]) -> tuple[str, str]:

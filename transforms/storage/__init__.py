@@ -44,6 +44,13 @@ def mounted() -> "ArchiveStore | None":
     return _archives
 
 
+def paths_in(value: object) -> list[str]:
+    """The paths in an option's value, which may be a dict or a tuple."""
+    if isinstance(value, dict | tuple):
+        return [path for item in (value.values() if isinstance(value, dict) else value) for path in paths_in(item)]
+    return [str(value)] if is_path(value) else []
+
+
 def store_for(path: str) -> Store:
     return _archives if _archives and _archives.covers(path) else real_store_for(path)
 

@@ -10,7 +10,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 
@@ -53,15 +52,7 @@ def build_wheel(folder: str, job: Job, pinned: bool) -> str:
 
 def paths_of(job: Job, *roles: Role) -> list[str]:
     """The paths among the options of these roles."""
-
-    def paths_in(value: Any) -> Iterator[str]:
-        if isinstance(value, dict | tuple):
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from paths_in(item)
-        elif storage.is_path(value):
-            yield value
-
-    return list(paths_in(job.options.values(*roles)))
+    return storage.paths_in(job.options.values(*roles))
 
 
 def _requirements(extras: set[str], pinned: bool) -> Iterator[Requirement]:
