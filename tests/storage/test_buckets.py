@@ -11,7 +11,6 @@ import pytest
 import beam_jobs
 from tests.storage.test_cloud_storage import DENIED
 from tests.support import put, read_json, run_job, snapshot
-from tests.support.cloud import object_store
 from transforms import storage
 from transforms.core.checksums import entry_of, missing_files
 from transforms.errors import DataError, ShardwrightError, UsageError
@@ -19,18 +18,6 @@ from transforms.formats.word_vectors import read_words
 from transforms.stages.publish import reports, transform
 from transforms.storage import lease, mirror, objects
 from transforms.storage.lease import Lease
-
-
-@pytest.fixture(scope="module", params=["gs", "s3"])
-def server(request):
-    with object_store(request.param) as front:
-        yield front
-
-
-@pytest.fixture
-def folder(server):
-    server.reset()
-    return server.folder()
 
 
 @pytest.fixture

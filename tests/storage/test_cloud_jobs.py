@@ -7,17 +7,11 @@ import pytest
 from tests.support import cli, put_images, run_job, snapshot
 from tests.support.archives import pack
 from tests.support.cases import CASES, as_flags
-from tests.support.cloud import PAGE_SIZE, object_store
+from tests.support.cloud import PAGE_SIZE
 from transforms import storage
 from transforms.core import batch
 from transforms.errors import StoreError
 from transforms.stages import listing
-
-
-@pytest.fixture(scope="module", params=["gs", "s3"])
-def server(request):
-    with object_store(request.param) as front:
-        yield front
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from tests.support.cloud import BUCKET, PAGE_SIZE, object_store
+from tests.support.cloud import BUCKET, PAGE_SIZE
 from transforms import storage
 from transforms.errors import DataError, StoreError, UsageError
 from transforms.storage import objects
@@ -21,18 +21,6 @@ NOT_ABOUT_THE_FILE = {
     "gs": (403, b"The billing account for the owning project is disabled in state closed"),
     "s3": (403, b"<Error><Code>RequestTimeTooSkewed</Code></Error>"),
 }
-
-
-@pytest.fixture(scope="module", params=["gs", "s3"])
-def server(request):
-    with object_store(request.param) as front:
-        yield front
-
-
-@pytest.fixture
-def folder(server):
-    server.reset()
-    return server.folder()
 
 
 @pytest.fixture
